@@ -7,13 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from data_prep.manifest import Manifest, open_shards
 from electra.bench.apart import memory_bytes
 from electra.config.presets import load_config
+from electra.config.schema import Config
 from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
+from electra.planning.micro_batch import lanes_fill_cores
 from electra.planning.plan import Plan
-from electra.training.runtime import start_tensorflow
+from electra.training.runtime import find_hardware, start_on
 from electra.training.stand_in import feed_for
 
 RATE = 1e-4
@@ -33,6 +37,7 @@ def add_case_options(
 
 @dataclass(frozen=True)
 class Case:
+    config: Config
     plan: Plan
     shards: Manifest | None
 
@@ -40,12 +45,11 @@ class Case:
     def of(cls, args: argparse.Namespace, optimizer: str = "adamw") -> "Case":
         settings = {"recipe": "reference", "optimizer": optimizer, "phase2.passes": 0}
         settings |= {"layers": args.layers} if args.layers else {}
-        config = load_config(
-            args.model, settings | {"global_batch": args.rows, "seq_len": args.seq_len}
-        )
+        settings |= {"global_batch": args.rows, "micro_batch": args.rows, "seq_len": args.seq_len}
+        config = load_config(args.model, settings)
         shards = open_shards(args.data) if getattr(args, "data", None) else None
         corpus = Corpus.of_shards(shards) if shards else Corpus.imagined(10**7, config)
-        return cls(plan_budget(config, corpus), shards)
+        return cls(config, plan_budget(config, corpus), shards)
 
     def batches(self):
         feed = feed_for(self.plan, self.shards)
@@ -74,6 +78,10 @@ class Contender:
         self.update(batch := next(self.batches))
         return (batch.token_weights > 0).sum() / (time.perf_counter() - started)
 
+    def library_bytes(self) -> int:
+        """The part of the process's memory that is pages of files, which processes share."""
+        return psutil.Process().memory_info().shared
+
     def build(self, example) -> Update:
         raise NotImplementedError
 
@@ -83,7 +91,8 @@ class Ours(Contender):
     recompute: bool = False
 
     def build(self, example) -> Update:
-        self.hardware = start_tensorflow(self.precision)
+        self.hardware = hardware = find_hardware(self.precision, None, 1)
+        start_on(hardware, lanes_fill_cores(self.case.plan, self.case.config, hardware))
         from electra.bench.workload import new_trainer
 
         trainer = new_trainer(self.case.plan, self.hardware, self.recompute)

@@ -61,7 +61,8 @@ def report(
         print(
             f"  {name:23}{rate:9,.0f} tokens/s ({slowest:,.0f} to {fastest:,.0f}),"
             f" {rate * per_token / matmul:.0%} of {matmul / 1e9:,.0f} GFLOPS,"
-            f" {calls[name]('peak_bytes') / 1e9:.2f} GB"
+            f" {calls[name]('peak_bytes') / 1e9:.2f} GB at most,"
+            f" with {calls[name]('library_bytes') / 1e9:.2f} GB of shared libraries"
         )
     best = max(rate for name, rate in medians.items() if name.startswith(PEER))
     print(f"  ratio: {next(iter(medians.values())) / best:.2f}", flush=True)

@@ -9,8 +9,9 @@ import numpy as np
 from data_prep.console import say
 from data_prep.errors import UserError
 from electra.bench.apart import apart
-from electra.bench.trials import start_here
+from electra.bench.trials import find_here
 from electra.config.schema import Job, Precision
+from electra.training.runtime import start_on
 
 METHODS = {
     "log_softmax": "log-softmax, then gather",
@@ -63,7 +64,7 @@ def compare(job: Job, shape: tuple[int, int, int], seconds: float) -> Iterator[C
 def _measure(
     job: Job, precision: Precision, shape: tuple[int, int, int], seconds: float, name: str
 ) -> Any:
-    hardware = start_here(job, precision)
+    hardware = start_on(find_here(job, precision))
     import tensorflow as tf
 
     from electra.bench.log_prob_methods import measure

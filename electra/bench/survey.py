@@ -18,6 +18,7 @@ from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import (
     even_split,
     fit_micro_batch,
+    lanes_fill_cores,
     memory_bytes,
     rows_in_memory,
     rows_per_device,
@@ -96,7 +97,7 @@ class Survey:
         best = self.best()[0]
         say(f"Tracing {best.precision} with a micro-batch of {best.micro_batch}.")
         with self._bench(best.precision) as call:
-            call(("start",))
+            self._start(call, self.hardware[best.precision])
             call(("profile", self.plan, best.micro_batch, folder))
 
     def _bench(self, precision: str) -> Any:
@@ -104,12 +105,16 @@ class Survey:
 
     def _try_precision(self, precision: str) -> Hardware:
         with self._bench(precision) as call:
-            hardware = call(("start",))
+            hardware = call(("find",))
             if not self.hardware:
                 self.plan = plan_run(self.config, self.corpus, self.budget, hardware)
             self.hardware[hardware.precision] = hardware
+            self._start(call, hardware)
             self._try_micro_batches(call, hardware)
         return hardware
+
+    def _start(self, call: Callable[[Any], Any], hardware: Hardware) -> None:
+        call(("start", lanes_fill_cores(self.plan, self.config, hardware)))
 
     def _try_micro_batches(self, call: Callable[[Any], Any], hardware: Hardware) -> None:
         settings = [

@@ -39,9 +39,9 @@ class Trial(NamedTuple):
     spread: float
 
 
-def start_here(job: Job, precision: Precision) -> Hardware:
+def find_here(job: Job, precision: Precision) -> Hardware:
     """What a run would use. Only its first device is opened."""
-    return runtime.start_tensorflow(precision, job.xla, runtime.use_first_device(job))
+    return runtime.find_hardware(precision, job.xla, runtime.use_first_device(job))
 
 
 @dataclass
@@ -60,12 +60,14 @@ class Bench:
     def __call__(self, words: tuple[Any, ...]) -> Any:
         return getattr(self, words[0])(*words[1:])
 
-    def start(self) -> Hardware:
-        self._hardware = start_here(self.job, self.precision)
+    def find(self) -> Hardware:
+        return find_here(self.job, self.precision)
+
+    def start(self, a_lane_to_each_core: bool) -> None:
+        self._hardware = runtime.start_on(self.find(), a_lane_to_each_core)
         from electra.bench.workload import matmul_flops
 
         self._matmul_flops = matmul_flops(self._hardware, self.seconds / 5)
-        return self._hardware
 
     def trial(self, plan: Plan, phase: PhasePlan, micro_batch: int) -> Trial | None:
         """None if it does not fit. Peak memory never falls, so try the smallest first."""

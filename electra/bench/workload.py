@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from electra.model.cores import call_each, calls_at_once
 from electra.model.init import initial_weights
 from electra.model.objective import Objective
 from electra.model.tactics import Tactics
@@ -29,5 +30,9 @@ def matmul_flops(hardware: Hardware, seconds: float) -> float:
     side //= 1 if hardware.is_native else 4
     matrix = tf.cast(tf.random.normal([side, side]), DTYPES[hardware.precision])
     corner = tf.function(lambda left: tf.matmul(left, left)[0, 0], autograph=False)
-    corner(matrix).numpy()
-    return 2 * side**3 / min(timings(lambda: corner(matrix).numpy(), seconds))
+
+    def one_round() -> None:
+        call_each(lambda left: corner(left).numpy(), [(matrix,)] * calls_at_once())
+
+    one_round()
+    return calls_at_once() * 2 * side**3 / min(timings(one_round, seconds))

@@ -9,6 +9,7 @@ from data_prep.errors import UserError
 from electra.commands.options import Launch
 from electra.config.schema import Config, Job
 from electra.planning.hardware import Hardware
+from electra.planning.micro_batch import lanes_fill_cores
 from electra.planning.plan import Plan
 from electra.runs.folder import Run
 from electra.training import runtime
@@ -89,7 +90,7 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
             from electra.training.follower import assign
             from electra.training.session import Session
 
-            hardware = runtime.start_for(config.job, team.size)
+            hardware = runtime.hardware_for(config.job, team.size)
             over = f" with {team.engine}" if team.engine else ""
             announce(f"Training on {hardware}{over}, from {work.source} into {run.folder}")
             if run.has_plan:
@@ -97,6 +98,7 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
             else:
                 plan = work.plan(hardware)
                 work.begin(run)
+            runtime.start_on(hardware, lanes_fill_cores(plan, config, hardware))
             status = Session(
                 run,
                 config,

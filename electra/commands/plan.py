@@ -13,6 +13,7 @@ from electra.planning import display
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import estimate, fit_to_time, misfits
 from electra.planning.hardware import Hardware
+from electra.planning.micro_batch import lanes_fill_cores
 from electra.training import runtime
 from electra.units import parse_count
 
@@ -55,6 +56,7 @@ def print_plan(
     for note in misfits(plan, config, expected):
         warn(note)
     if measured:
+        runtime.start_on(hardware, lanes_fill_cores(plan, config, hardware))
         from electra.training.measure import measure
 
         expected = measure(plan, expected, shards, request.started)
@@ -71,4 +73,4 @@ def print_plan(
 
 def _hardware_here(job: Job) -> Hardware:
     """What a run would use. Only its first device is timed, on that device's share of the rows."""
-    return runtime.start_for(job, runtime.use_first_device(job))
+    return runtime.hardware_for(job, runtime.use_first_device(job))

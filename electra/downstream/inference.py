@@ -9,6 +9,7 @@ from electra.downstream.examples import Examples
 from electra.downstream.heads import predictions
 from electra.downstream.packing import EMPTY, Packed, Packing
 from electra.hub.pretrained import Pretrained
+from electra.model.cores import call_each
 from electra.model.encoder import Encoder
 from electra.model.fusion import unfused
 from electra.model.layout import Network, Weights
@@ -52,7 +53,9 @@ class Inference:
 
     def outputs(self) -> np.ndarray:
         """A row of `heads.predictions` for each example, in their order."""
-        found = np.concatenate([self.tally(*each)["outputs"] for each in self.micro_batches])
+        found = np.concatenate(
+            [each["outputs"] for each in call_each(self.tally, self.micro_batches)]
+        )
         in_use = self._numbers != EMPTY
         outputs = np.zeros((self._size, found.shape[-1]), np.float32)
         outputs[self._numbers[in_use]] = found[: len(in_use)][in_use]

@@ -17,6 +17,7 @@ from data_prep.records import RowReader
 from data_prep.vocab import Vocabulary
 from electra.hashing import hash_together, uniform
 from electra.model import scores
+from electra.model.cores import call_each
 from electra.model.init import logit, unigram_distribution
 from electra.model.layout import DETECTOR_BIAS
 from electra.model.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
@@ -98,7 +99,7 @@ class Evaluator:
         self.tally = tf.function(self._tally, jit_compile=xla, autograph=False)
 
     def __call__(self) -> dict[str, float]:
-        parts = [self.tally(*pair) for pair in self.micro_batches]
+        parts = call_each(self.tally, self.micro_batches)
         self._seen = parts[0]["corrupted"].numpy(), parts[0]["suspicion"].numpy()
         totals = {
             name: self._team.total(np.sum([part[name] for part in parts], axis=0))

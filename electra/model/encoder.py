@@ -82,7 +82,7 @@ class Encoder:
         hidden = kernels.norm_dropout(
             tf.reshape(summed, [-1, self.network.embedding_size]),
             *self._pair(f"{layout.EMBEDDINGS}.LayerNorm"),
-            keys=keys,
+            keys=keys if self.dropout else None,
             rate=self.dropout,
             dtype=self.dtype,
         )

@@ -26,10 +26,10 @@ def column_sums(values: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(_wide(values), 0)
 
 
-@fused
-def stacked(*matrices: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """The matrices, one below the other, in the compute type."""
-    return tf.concat([tf.cast(matrix, dtype) for matrix in matrices], 0)
+@with_gradient
+def stacked(*matrices: tf.Tensor) -> Any:
+    """Matrices of one shape, one below the other."""
+    return tf.concat(matrices, 0), lambda upstream: tf.split(upstream, len(matrices))
 
 
 @with_gradient

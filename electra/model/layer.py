@@ -60,9 +60,9 @@ def _layer(
     weights = dict(zip(WEIGHT_NAMES, tensors, strict=True))
 
     def product(inputs: tf.Tensor, *parts: str) -> tf.Tensor:
-        matrix, *others = (weights[f"{part}.weight"] for part in parts)
-        if others or matrix.dtype != inputs.dtype:
-            matrix = kernels.stacked(matrix, *others, dtype=inputs.dtype)
+        matrix, *others = (tf.cast(weights[f"{part}.weight"], inputs.dtype) for part in parts)
+        if others:
+            matrix = kernels.stacked(matrix, *others)
         if in_float8:
             return float8.product(inputs, matrix)
         return tf.matmul(inputs, matrix, transpose_b=True)
@@ -78,7 +78,8 @@ def _layer(
             rate=rate,
         )
 
-    attention_keys, first_keys, second_keys = tf.unstack(keys)
+    # Unused keys would only make XLA compile anew for each number of rows.
+    attention_keys, first_keys, second_keys = tf.unstack(keys) if rate else [None] * 3
     length = dimensions(padding)[-1]
     query, key, value = kernels.split_heads(
         product(hidden, *ATTENTION_PARTS),

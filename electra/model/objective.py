@@ -12,7 +12,9 @@ from electra.model.init import Arrays, rate_scales
 from electra.model.layout import Weights
 from electra.model.masking import Batch
 from electra.model.scores import DETECTION_BINS, DETECTION_LIMIT
-from electra.model.vocabulary_head import predict_tokens
+from electra.model.vocabulary_head import predict_tokens, tied
+
+GENERATOR_WORDS = f"generator.{layout.WORDS}"
 
 
 class Outcome(NamedTuple):
@@ -33,7 +35,8 @@ class Objective:
 
     def __call__(self, stored: Weights, batch: Batch) -> Outcome:
         """This batch's part of the loss: its weights sum to one over a whole global batch."""
-        generator, discriminator = self.encoders(stored)
+        to_look_up, to_score = tied(stored[GENERATOR_WORDS], dtype=self.dtype)
+        generator, discriminator = self.encoders({**stored, GENERATOR_WORDS: to_look_up})
         generator_keys, sample_keys, discriminator_keys = (
             noise.fork(batch.keys, stream) for stream in range(3)
         )
@@ -45,7 +48,7 @@ class Objective:
         hidden = generator(batch.masked_ids, batch.segments, real, generator_keys)
         prediction = predict_tokens(
             token_states(generator, tf.gather(hidden, indices)),
-            generator.weights[layout.WORDS],
+            to_score,
             generator.weights[layout.VOCABULARY_BIAS],
             originals,
             sample_keys,

@@ -1,12 +1,12 @@
 """From hidden states to the vocabulary: the true token's log-probability, and a sample."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from electra.model import noise
-from electra.model.fusion import kernel
+from electra.model.fusion import kernel, with_gradient
 from electra.model.log_probs import BLOCK, CHUNK_LOGITS, logits_at, read_logits
 from electra.model.log_probs import PADDING_LOGIT as PADDING_LOGIT
 
@@ -16,6 +16,25 @@ class Prediction(NamedTuple):
     """Of the true token. The only field with a gradient."""
     best_log_prob: tf.Tensor
     sample: tf.Tensor
+
+
+@with_gradient
+def tied(table: tf.Tensor, *, dtype: tf.DType) -> Any:
+    """The word table twice: for looking up rows, and in `dtype` for the logits.
+
+    The rows' gradients are added into the logits'. TensorFlow would first make a whole table of
+    each lookup's.
+    """
+
+    def gradient(of_rows: tf.IndexedSlices, of_logits: tf.Tensor) -> tf.Tensor:
+        return _add_rows(of_logits, of_rows.indices, of_rows.values)
+
+    return (table, tf.cast(table, dtype)), gradient
+
+
+@kernel
+def _add_rows(table: tf.Tensor, ids: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    return tf.tensor_scatter_nd_add(tf.cast(table, rows.dtype), ids[:, None], rows)
 
 
 def predict_tokens(

@@ -22,6 +22,7 @@ GPU_EFFICIENCY["fp8"] = GPU_EFFICIENCY["bf16"] / 2  # Of twice the peak: no gain
 RECOMPUTING_SPEED = 3 / 4
 CPU_EFFICIENCY = {"fp32": 0.75, "bf16": 0.35}
 START_UP_SECONDS_PER_LAYER = 7.0
+CPU_START_UP_SECONDS, CPU_START_UP_SECONDS_PER_LAYER = 12.0, 1.5
 DISK_BYTES_PER_SECOND = 3e8
 REPORT_AND_EXIT_SECONDS = 2.5
 SPREAD = {"published": 0.1, "modelled": 0.4}
@@ -67,7 +68,7 @@ def estimate(plan: Plan, config: Config, hardware: Hardware) -> Estimate:
         hardware,
         micro_batches=tuple(fit_micro_batch(plan, p, config, hardware) for p in plan.phases),
         step_seconds=tuple(p.rows / s for p, s in zip(plan.phases, speeds, strict=True)),
-        start_up_seconds=START_UP_SECONDS_PER_LAYER * plan.model.layers,
+        start_up_seconds=start_up_seconds(plan.model, hardware),
         evaluation_seconds=plan.evaluation_rows * EVALUATION_ROW_COST / speeds[0],
         closing_seconds=closing_seconds(plan),
         source=source,
@@ -108,6 +109,13 @@ def efficiency(model: Model, hardware: Hardware) -> float:
     if hardware.device.cores:
         return CPU_EFFICIENCY[precision]
     return GPU_EFFICIENCY[precision] * min(1, model.hidden_size / 768) ** 0.75
+
+
+def start_up_seconds(model: Model, hardware: Hardware) -> float:
+    """Under XLA each layer is compiled. Otherwise all share their programs."""
+    if hardware.xla:
+        return START_UP_SECONDS_PER_LAYER * model.layers
+    return CPU_START_UP_SECONDS + CPU_START_UP_SECONDS_PER_LAYER * model.layers
 
 
 def closing_seconds(plan: Plan) -> float:

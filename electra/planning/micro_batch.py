@@ -4,6 +4,7 @@ import math
 
 from data_prep.errors import UserError
 from electra.config.schema import Config
+from electra.model.lanes import lane_count
 from electra.planning import costs
 from electra.planning.hardware import Hardware
 from electra.planning.plan import PhasePlan, Plan
@@ -12,6 +13,7 @@ USABLE_MEMORY = 0.9
 # A CPU gains nothing from larger micro-batches, and short ones keep the ETA and Ctrl-C prompt.
 CPU_TOKENS_PER_CORE = 1_024
 CPU_FLOPS_PER_CORE = 1.6e11
+"""In 32 bits. Twice as many take as long in 16."""
 GPU_TOKENS = 65_536
 
 
@@ -23,11 +25,24 @@ def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hard
         return min(wanted, rows)
 
     if cores := hardware.device.cores:
-        by_time = CPU_FLOPS_PER_CORE / costs.flops_per_row(plan, phase.seq_len)
+        flops = CPU_FLOPS_PER_CORE * (4 / hardware.value_bytes if hardware.is_native else 1)
+        by_time = flops / costs.flops_per_row(plan, phase.seq_len)
         useful = cores * min(CPU_TOKENS_PER_CORE / phase.seq_len, by_time)
     else:
         useful = config.phases[phase.number - 1].micro_batch or GPU_TOKENS / phase.seq_len
     return even_split(rows, max(1, min(fitting, int(useful))))
+
+
+def lanes_fill_cores(plan: Plan, config: Config, hardware: Hardware) -> bool:
+    """Whether every core has a lane in every phase, so that no operation need be shared out."""
+    cores, gradient_bytes = hardware.device.cores, hardware.value_bytes * costs.stored_weights(plan)
+    if hardware.xla or not cores:
+        return False
+    return all(
+        lane_count(cores, fit_micro_batch(plan, p, config, hardware), p.seq_len, gradient_bytes)
+        == cores
+        for p in plan.phases
+    )
 
 
 def users_micro_batch(phase: PhasePlan, config: Config) -> int | None:

@@ -1,7 +1,9 @@
 """Everything that runs on the device, compiled and timed for one plan."""
 
+import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -14,19 +16,20 @@ from data_prep.manifest import Manifest
 from electra.evaluation import verdict
 from electra.evaluation.held_out import Evaluator, HeldOut
 from electra.model import scores
+from electra.model.cores import call_each, calls_at_once
+from electra.model.masking import split_batch
 from electra.model.objective import Objective
 from electra.model.tactics import Tactics
 from electra.planning.estimate import Estimate
 from electra.planning.plan import PhasePlan, Plan
 from electra.training.feed import Feed, Prefetcher
-from electra.training.rehearsal import Rehearsed, rehearse, timings
+from electra.training.rehearsal import Rehearsed, compile_ahead, rehearse, timings
 from electra.training.runtime import DTYPES
-from electra.training.step import Goal, Trainer
+from electra.training.step import Call, Goal, Trainer
 from electra.workers.team import ALONE, Team
 
 REHEARSAL_SHARE = 0.06
-LONGEST_REHEARSAL_SECONDS = 15.0
-BRIEF_REHEARSAL_SECONDS = 2.5
+LONGEST_REHEARSAL_SECONDS = 3.0
 NEWEST_PRECISION_FIRST = ("fp8", "bf16", "fp16", "tf32", "fp32")
 
 
@@ -125,53 +128,67 @@ def assemble(
         # They stay for the whole run, so every phase must prove that it fits beside them.
         trainer.reserve_gradient_sums()
 
-    # An error in a phase's speed counts by that phase's share of the time.
-    whole = expected.training_seconds(plan.steps_left(0))
-    # The first phase goes last, since the run's speed window opens with its timing.
-    phases = {
-        phase.number: _rehearse_phase(trainer, parts.feed, phase, rows, seconds, whole)
-        for phase, rows, seconds in reversed(
-            list(zip(plan.phases, expected.micro_batches, expected.step_seconds, strict=True))
-        )
-    }
-    in_order = [phases[phase.number] for phase in plan.phases]
+    @functools.cache
+    def examiner(micro_batch: int) -> Examiner | None:
+        # A lane's rows, so that what XLA compiled for training serves here too.
+        rows = math.ceil(micro_batch / calls_at_once())
+        settings = {"micro_batch": rows, "xla": hardware.xla, "team": team}
+        return parts.evaluator and parts.evaluator(objective, trainer.weights, **settings)
 
-    evaluator, evaluation_seconds = None, 0.0
-    if parts.evaluator:
-        settings = {"micro_batch": in_order[0].micro_batch, "xla": hardware.xla, "team": team}
-        evaluator = parts.evaluator(objective, trainer.weights, **settings)
-        evaluation_seconds = _time_evaluation(evaluator)
+    # Workers must stay in step, and a GPU's memory is tried one phase at a time.
+    ahead = team.size == 1 and bool(hardware.device.cores)
+    if ahead:
+        calls = _first_calls(trainer, parts.feed, plan, expected)
+        compile_ahead([*calls, *_first_call(examiner(expected.micro_batches[0]))])
+    phases = _rehearse_phases(trainer, parts.feed, plan, expected, ahead)
+    in_order = [phases[phase.number] for phase in plan.phases]
+    evaluator = examiner(in_order[0].micro_batch)
 
     measured = replace(
         expected,
         micro_batches=tuple(each.micro_batch for each in in_order),
         step_seconds=tuple(each.timed.step_seconds for each in in_order),
-        evaluation_seconds=evaluation_seconds,
+        evaluation_seconds=_time_evaluation(evaluator) if evaluator else 0.0,
         source="measured",
         spread=in_order[0].spread,
     )
     return Engine(trainer, parts.feed, phases, evaluator, measured, parts.wording)
 
 
-def _rehearse_phase(
-    trainer: Trainer,
-    feed: Prefetcher,
-    phase: PhasePlan,
-    micro_batch: int,
-    step_seconds: float,
-    run_seconds: float,
-) -> Rehearsed:
-    own = phase.steps * step_seconds
-    longest = max(BRIEF_REHEARSAL_SECONDS, LONGEST_REHEARSAL_SECONDS * own / run_seconds)
-    seconds = min(REHEARSAL_SHARE * own, longest)
-    spare_steps = itertools.count(phase.steps)
-    return rehearse(
-        trainer,
-        feed.batch(phase, 0),
-        micro_batch,
-        seconds,
-        lambda: feed.batch(phase, next(spare_steps)),
-    )
+def _first_calls(
+    trainer: Trainer, feed: Prefetcher, plan: Plan, expected: Estimate
+) -> Iterator[Call]:
+    for phase, rows in zip(plan.phases, expected.micro_batches, strict=True):
+        parts = split_batch(feed.batch(phase, 0), rows)
+        yield from trainer.calls_of_a_step(parts[0], len(parts))
+
+
+def _first_call(evaluator: Examiner | None) -> list[Call]:
+    return [(evaluator.tally, evaluator.micro_batches[0])] if evaluator else []
+
+
+def _rehearse_phases(
+    trainer: Trainer, feed: Prefetcher, plan: Plan, expected: Estimate, is_compiled: bool
+) -> dict[int, Rehearsed]:
+    """An error in a phase's speed counts by its share of the run, and so does its timing."""
+    whole = expected.training_seconds(plan.steps_left(0))
+
+    def rehearse_phase(phase: PhasePlan, micro_batch: int, step_seconds: float) -> Rehearsed:
+        own, spare_steps = phase.steps * step_seconds, itertools.count(phase.steps)
+        seconds = min(REHEARSAL_SHARE * own, LONGEST_REHEARSAL_SECONDS * own / whole)
+        batch = feed.batch(phase, 0)
+        return rehearse(
+            trainer,
+            batch,
+            micro_batch,
+            seconds,
+            lambda: feed.batch(phase, next(spare_steps)),
+            is_compiled,
+        )
+
+    # The first phase goes last, since the run's speed window opens with its timing.
+    each = list(zip(plan.phases, expected.micro_batches, expected.step_seconds, strict=True))
+    return {phase.number: rehearse_phase(phase, rows, pace) for phase, rows, pace in reversed(each)}
 
 
 def _suiting_every_worker(expected: Estimate, team: Team) -> Estimate:
@@ -192,8 +209,9 @@ def _suiting_every_worker(expected: Estimate, team: Team) -> Estimate:
 
 
 def _time_evaluation(evaluator: Examiner) -> float:
-    def first_part() -> None:
-        np.asarray(next(iter(evaluator.tally(*evaluator.micro_batches[0]).values())))
+    def first_round() -> None:
+        for tallies in call_each(evaluator.tally, evaluator.micro_batches[: calls_at_once()]):
+            np.asarray(next(iter(tallies.values())))
 
-    first_part()
-    return timings(first_part, 0)[0] * len(evaluator.micro_batches)
+    first_round()
+    return timings(first_round, 0)[0] * math.ceil(len(evaluator.micro_batches) / calls_at_once())

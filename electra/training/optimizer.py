@@ -6,7 +6,7 @@ nor the scaling. Keras's `Lamb` decays outside the scaling, so it is a different
 replaces Adam's direction, for the matrices inside the layers, by the orthogonalised momentum.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +94,7 @@ def _update_weight(
         # A select, not a branch: a branch would make the host wait for the device's verdict.
         return variable.assign(tf.where(update.keep, value, variable))
 
-    gradient = gradient * update.gradient_scale
+    gradient = tf.cast(gradient, tf.float32) * update.gradient_scale
     # The step reads the moments back. If it read their old values, XLA would copy them first.
     first = assign(first_moment, recipe.beta1 * first_moment + (1 - recipe.beta1) * gradient)
     second = assign(
@@ -112,6 +112,16 @@ def _update_weight(
         if recipe.optimizer == "lamb":
             step *= _trust_ratio(tf.norm(weight), tf.norm(step))
     assign(weight, weight - update.rate * step)
+
+
+def global_norm(gradients: Iterable[tf.Tensor]) -> tf.Tensor:
+    halves = [(tf.nn.l2_loss if g.dtype == tf.float32 else _wide_l2_loss)(g) for g in gradients]
+    return tf.sqrt(2 * tf.reduce_sum(halves))
+
+
+@compiled
+def _wide_l2_loss(gradient: tf.Tensor) -> tf.Tensor:
+    return tf.nn.l2_loss(tf.cast(gradient, tf.float32))
 
 
 def zeros_like(variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:

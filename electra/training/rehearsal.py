@@ -3,7 +3,8 @@
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from data_prep.errors import UserError
 from electra.model.masking import split_batch
 from electra.planning.micro_batch import even_split
 from electra.training.pace import Window
-from electra.training.step import Step, Trainer
+from electra.training.step import Call, Step, Trainer
 from electra.workers.team import ALONE, Team
 
 LEAST_SPREAD = 0.05
@@ -28,12 +29,24 @@ class Rehearsed:
     spread: float
 
 
+def compile_ahead(calls: Iterable[Call]) -> None:
+    """Make each call once, on a thread, so that XLA compiles it while Python traces the next.
+
+    What fails here will fail again in the rehearsal, which knows what to do about it.
+    """
+    with ThreadPoolExecutor(1, "compile") as thread:
+        for function, arguments in calls:
+            function.get_concrete_function(*arguments)
+            thread.submit(function, *arguments)
+
+
 def rehearse(
     trainer: Trainer,
     batch: Any,
     micro_batch: int,
     seconds: float,
     fetch: Callable[[], object] = lambda: None,
+    is_compiled: bool = False,
 ) -> Rehearsed:
     """Time the step for about `seconds`, halving the micro-batch until it fits in memory.
 
@@ -42,13 +55,13 @@ def rehearse(
     rows, seq_len = batch.ids.shape
     while True:
         try:
-            return rehearse_at(trainer, batch, micro_batch, seconds, fetch)
+            return rehearse_at(trainer, batch, micro_batch, seconds, fetch, is_compiled)
         except tf.errors.ResourceExhaustedError:
             problem = f"A micro-batch of {micro_batch} at length {seq_len} does not fit in memory."
             if micro_batch == 1:
                 raise UserError(f"{problem} Choose a smaller model or length.") from None
             trainer.abandon_update()
-            micro_batch = even_split(rows, micro_batch // 2)
+            micro_batch, is_compiled = even_split(rows, micro_batch // 2), False
             warn(f"{problem} Going on with {micro_batch}, and the same global batch.")
 
 
@@ -58,6 +71,7 @@ def rehearse_at(
     micro_batch: int,
     seconds: float,
     fetch: Callable[[], object] = lambda: None,
+    is_compiled: bool = False,
 ) -> Rehearsed:
     """As `rehearse`, but a micro-batch that does not fit is TensorFlow's error."""
     parts = split_batch(batch, micro_batch)
@@ -71,7 +85,8 @@ def rehearse_at(
 
     if trainer.team.size > 1:
         _check_all_have_room(trainer.team, lambda: run(-1))
-    run(len(parts) - 1)
+    if not is_compiled:
+        run(len(parts) - 1)
     # An update may take minutes, so its last micro-batch and one of the others are timed apart.
     last = timings(lambda: run(len(parts) - 1), seconds / min(2, len(parts)), trainer.team)
     others = timings(lambda: run(0), seconds / 2) if len(parts) > 1 else []

@@ -6,7 +6,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +27,8 @@ DTYPES = {
     "fp16": "float16",
     "fp8": "bfloat16",  # For all but the operands of the layers' products.
 }
-FLOAT8_TENSORFLOW = (2, 22)
-"""In 2.17, the casts to float8 round nothing. The releases between are untested."""
+NEWEST_TENSORFLOW = (2, 22)
+"""In 2.17, casts to float8 round nothing, and XLA has fewer flags. 2.18 to 2.21 are untested."""
 
 
 def import_tensorflow() -> Any:
@@ -38,13 +39,28 @@ def import_tensorflow() -> Any:
         gc.set_threshold(100_000)  # Importing and tracing make millions of objects that stay.
         # Allowed this, XLA skips the casts to 16 bits, and a GPU stores and moves float32 states.
         _add_flags("XLA_FLAGS", "--xla_allow_excess_precision=false")
+        if not is_older_than(NEWEST_TENSORFLOW):
+            # A CPU's programs are small, and splitting them up only slows their compilation.
+            _add_flags("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
         _add_flags("TF_XLA_FLAGS", cache_flags())
-    with quiet_start_up():
+    with quiet_start_up(), _keras_left_for_later():
         import tensorflow as tf
 
         tf.get_logger().setLevel("ERROR")
         tf.config.list_physical_devices()
     return tf
+
+
+@contextmanager
+def _keras_left_for_later() -> Iterator[None]:
+    """TensorFlow tries to import this, which takes a second. `tf.keras` still loads on use."""
+    optimizers = "keras.src.optimizers"
+    sys.modules.setdefault(optimizers, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[optimizers] is None:
+            del sys.modules[optimizers]
 
 
 def _add_flags(variable: str, flags: str) -> None:
@@ -81,11 +97,20 @@ def use_first_device(job: Job) -> int:
 def start_tensorflow(
     precision: Precision = "fp32", xla: bool | None = None, workers: int = 1
 ) -> Hardware:
+    return start_on(find_hardware(precision, xla, workers))
+
+
+def start_for(job: Job, workers: int = 1) -> Hardware:
+    return start_on(hardware_for(job, workers))
+
+
+def start_on(hardware: Hardware, a_lane_to_each_core: bool = False) -> Hardware:
+    """Threads are set once for a process, so this comes after the plan and before any operation."""
     tf = import_tensorflow()
-    if precision == "fp8" and is_older_than(FLOAT8_TENSORFLOW):
-        raise UserError("--precision fp8 needs TensorFlow 2.22 or later. Upgrade, or use bf16.")
+    if a_lane_to_each_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
+        with suppress(RuntimeError):  # Something has run already, as in a job of several workers.
+            tf.config.threading.set_intra_op_parallelism_threads(1)
     with quiet_start_up():
-        hardware = Hardware.of(_own_gpu() or this_cpu(workers), workers, precision, xla)
         tf.config.experimental.enable_tensor_float_32_execution(hardware.precision != "fp32")
         # On a CPU, rewriting the graph takes seconds, and the step is no faster for it.
         tf.config.optimizer.set_experimental_options(
@@ -96,9 +121,17 @@ def start_tensorflow(
     return hardware
 
 
-def start_for(job: Job, workers: int = 1) -> Hardware:
-    """Start TensorFlow, and say how this machine differs from the one that the preset names."""
-    hardware = start_tensorflow(job.precision, job.xla, workers)
+def find_hardware(precision: Precision, xla: bool | None, workers: int) -> Hardware:
+    import_tensorflow()
+    if precision == "fp8" and is_older_than(NEWEST_TENSORFLOW):
+        raise UserError("--precision fp8 needs TensorFlow 2.22 or later. Upgrade, or use bf16.")
+    with quiet_start_up():
+        return Hardware.of(_own_gpu() or this_cpu(workers), workers, precision, xla)
+
+
+def hardware_for(job: Job, workers: int = 1) -> Hardware:
+    """What is here, with a warning if the preset names another machine."""
+    hardware = find_hardware(job.precision, job.xla, workers)
     named, device = Hardware.named_by(job), hardware.device
     if device.cores and not named.device.cores:
         cause = (

@@ -8,15 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from electra.config.schema import Recipe
+from electra.model.cores import in_lanes
 from electra.model.fusion import compiled, repeated
-from electra.model.layout import Weights
+from electra.model.layout import Weights, is_layer_matrix
 from electra.model.tactics import PLAIN, Tactics
-from electra.training.lanes import in_lanes
 from electra.training.loss_scale import LossScale
-from electra.training.optimizer import Optimizer, zeros_like
+from electra.training.optimizer import Optimizer, global_norm, zeros_like
 from electra.workers.team import ALONE, Team
 
 Step = Callable[[Any, int, float, bool], None]
+Call = tuple[Any, tuple[Any, ...]]
+"""A `tf.function`, and arguments for it."""
+INDEX, RATE, KEEP = (tf.TensorSpec((), dtype) for dtype in (tf.int32, tf.float32, tf.bool))
 
 
 class Goal(Protocol):
@@ -67,8 +70,12 @@ class Trainer:
         self._loss_was_finite = tf.Variable(True)
         self._gradient_sums: dict[str, tf.Variable] = {}
         # Neither depends on the batch's shape, so all phases share one trace and one program.
-        once = compiled if xla else repeated
-        self._shared_update, self._shared_clear = once(self._update), once(self._clear_sums)
+        self._update_from_batch = (compiled if xla else repeated)(self._update)
+        self._finish_update = _traced(self._update_from_sums, RATE, KEEP)
+        self._whole_step = functools.cache(self._trace_whole_step)
+        self._accumulating_step = functools.cache(
+            lambda rows: _traced(self._under_xla(self._accumulate), rows)
+        )
 
     def reserve_gradient_sums(self) -> None:
         self._gradient_sums = self._gradient_sums or zeros_like(self.weights)
@@ -79,32 +86,25 @@ class Trainer:
         Gradients add up on the device, and the call with the last `index` makes the update. With
         `keep` false it does all the work and changes nothing, which is how a step is timed.
         """
-        # Workers keep sums too, so that each can try its memory without calling on the others.
-        accumulates = micro_batches > 1 or self.team.size > 1
-        if accumulates:
-            self.reserve_gradient_sums()
-        gradients, accumulate = self._under_xla(self._gradients), self._under_xla(self._accumulate)
-        update = self._shared_update
+        if self._updates_at_once(micro_batches):
+            return self._whole_step(_signature(example))
+        self.reserve_gradient_sums()
+        accumulate = self._accumulating_step(_signature(example))
 
-        def update_from_sums(rate: tf.Tensor, keep: tf.Tensor) -> None:
-            update(self._sums_over_workers(), rate, keep)
-            self._shared_clear()
+        def step(batch: Any, index: int, rate: float, keep: bool) -> None:
+            accumulate(batch)
+            if index == micro_batches - 1:
+                self._finish_update(rate, keep)
 
-        def step(batch: Any, index: tf.Tensor, rate: tf.Tensor, keep: tf.Tensor) -> None:
-            if accumulates:
-                accumulate(batch)
-                # TensorFlow keeps int32 scalars on the host, so this branch waits for no device.
-                tf.cond(
-                    index == micro_batches - 1, lambda: update_from_sums(rate, keep), lambda: None
-                )
-            else:
-                update(gradients(batch), rate, keep)
+        return step
 
-        signature = [
-            example._make(tf.TensorSpec(part.shape, part.dtype) for part in example),
-            *(tf.TensorSpec((), dtype) for dtype in (tf.int32, tf.float32, tf.bool)),
-        ]
-        return tf.function(step, input_signature=signature, autograph=False)
+    def calls_of_a_step(self, example: Any, micro_batches: int) -> list[Call]:
+        """What `compile_step`'s result is made of, with arguments that change no weight."""
+        if self._updates_at_once(micro_batches):
+            return [(self._whole_step(_signature(example)), (example, 0, 0.0, False))]
+        self.reserve_gradient_sums()
+        accumulate = self._accumulating_step(_signature(example))
+        return [(accumulate, (example,)), (self._finish_update, (0.0, False))]
 
     def read(self) -> Reading:
         """Wait for the device, and take the sums made since the last reading."""
@@ -143,9 +143,6 @@ class Trainer:
             for variable in self.variables().values():
                 variable.assign(self.team.chiefs_array(np.asarray(variable.numpy())))
 
-    def _under_xla(self, part: Callable[..., Any]) -> Callable[..., Any]:
-        return compiled(part) if self.xla else part
-
     def variables(self) -> dict[str, tf.Variable]:
         groups = {
             "weights": self.weights,
@@ -159,10 +156,31 @@ class Trainer:
             for name, variable in variables.items()
         }
 
+    def _under_xla(self, part: Callable[..., Any]) -> Callable[..., Any]:
+        return compiled(part) if self.xla else part
+
+    def _updates_at_once(self, micro_batches: int) -> bool:
+        # Once there are sums, every phase uses them, and all share one compiled update. Workers
+        # keep sums too, so that each can try its memory without calling on the others.
+        return micro_batches == 1 and self.team.size == 1 and not self._gradient_sums
+
+    def _trace_whole_step(self, rows: Any) -> Step:
+        gradients = self._under_xla(self._gradients)
+
+        def step(batch: Any, index: tf.Tensor, rate: tf.Tensor, keep: tf.Tensor) -> None:
+            self._update_from_batch(gradients(batch), rate, keep)
+
+        return _traced(step, rows, INDEX, RATE, KEEP)
+
     def _gradients(self, batch: Any) -> dict[str, tf.Tensor]:
-        weights = {name: weight.value() for name, weight in self.weights.items()}
+        """Those of the layers' matrices stay in the compute type, as their products give them."""
+        dtype = self.objective.dtype
+        weights = {
+            name: tf.cast(weight.value(), dtype if is_layer_matrix(name) else weight.dtype)
+            for name, weight in self.weights.items()
+        }
         count = sum(weight.shape.num_elements() for weight in weights.values())
-        lanes = [batch] if self.xla else in_lanes(batch, count)
+        lanes = [batch] if self.xla else in_lanes(batch, count * dtype.size)
         work = repeated(self._lane) if len(lanes) > 1 else self._lane
         tallies, gradients = tf.nest.map_structure(
             lambda *parts: functools.reduce(tf.add, parts), *(work(weights, lane) for lane in lanes)
@@ -180,10 +198,11 @@ class Trainer:
 
     def _accumulate(self, batch: Any) -> None:
         for name, gradient in self._gradients(batch).items():
-            self._gradient_sums[name].assign_add(gradient)
+            self._gradient_sums[name].assign_add(tf.cast(gradient, tf.float32), read_value=False)
 
-    def _clear_sums(self) -> None:
-        _clear(self._gradient_sums)
+    def _update_from_sums(self, rate: tf.Tensor, keep: tf.Tensor) -> None:
+        self._under_xla(self._update)(self._sums_over_workers(), rate, keep)
+        self._under_xla(lambda: _clear(self._gradient_sums))()
 
     def _sums_over_workers(self) -> dict[str, tf.Tensor]:
         """The one all-reduce of an update, outside XLA. The tallies travel with the gradients."""
@@ -200,7 +219,7 @@ class Trainer:
 
     def _update(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor, keep: tf.Tensor) -> None:
         scale = self.loss_scale.value()
-        norm = tf.linalg.global_norm(list(gradients.values())) / scale
+        norm = global_norm(gradients.values()) / scale
         loss_is_finite = tf.math.is_finite(self._update_tallies["total_loss"])
         self._loss_was_finite.assign(loss_is_finite | ~keep)
         finite = loss_is_finite & tf.math.is_finite(norm)
@@ -215,6 +234,14 @@ class Trainer:
         _clear(self._update_tallies)
 
 
+def _signature(batch: Any) -> Any:
+    return batch._make(tf.TensorSpec(part.shape, part.dtype) for part in batch)
+
+
+def _traced(function: Callable[..., None], *signature: Any) -> Callable[..., None]:
+    return tf.function(function, input_signature=signature, autograph=False)
+
+
 def _clear(variables: Mapping[str, tf.Variable]) -> None:
     for variable in variables.values():
-        variable.assign(tf.zeros(variable.shape))
+        variable.assign(tf.zeros(variable.shape), read_value=False)

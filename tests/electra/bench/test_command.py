@@ -19,7 +19,7 @@ def on_a_made_up_gpu(monkeypatch, card, step_seconds, largest=10**9):
         hardware = Hardware.of(gpu(card), 1, bench.precision, bench.job.xla)
 
         def call(words):
-            if words[0] == "start":
+            if words[0] in ("find", "start"):
                 return hardware
             _, _, phase, rows = words
             if rows > largest:

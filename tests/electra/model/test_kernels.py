@@ -8,7 +8,7 @@ from electra.model import float8, kernels, layer
 from electra.model.fusion import unfused
 from electra.model.tactics import Tactics
 from electra.training.compile_cache import is_older_than
-from electra.training.runtime import FLOAT8_TENSORFLOW
+from electra.training.runtime import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_MODEL, busy_weights, recipe
 
 NAME = "generator.electra.encoder.layer.0"
@@ -39,7 +39,7 @@ def test_the_fitted_slope_of_gelu_is_within_the_rounding_of_bfloat16():
     assert np.abs(kernels.fitted_slope(inputs) - kernels.exact_slope(inputs)).max() < 2**-9
 
 
-@pytest.mark.skipif(is_older_than(FLOAT8_TENSORFLOW), reason="fp8 is refused there")
+@pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="fp8 is refused there")
 def test_float8_rounds_to_three_bits_at_any_scale_and_leaves_zeros_alone():
     identity = tf.eye(4, dtype=tf.bfloat16)
     for scale in (0.0, 2.0**-40, 2.0**40):

@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from data_prep.errors import UserError
 from electra.config.presets import load_config
+from electra.model import cores, lanes
 from electra.model.init import initial_weights
 from electra.model.masking import split_batch
 from electra.model.objective import Objective
 from electra.model.tactics import Tactics
-from electra.training import lanes
 from electra.training.loss_scale import INITIAL_SCALE
 from electra.training.rehearsal import rehearse
 from electra.training.step import Trainer
@@ -69,7 +69,7 @@ def test_accumulating_under_xla_gives_the_update_of_the_whole_batch_with_dropout
 
 def test_lanes_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
     monkeypatch.setattr(lanes, "LEAST_TOKENS", 1)
-    monkeypatch.setattr(lanes, "usable_cores", lambda: 2)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 2)
     trainer = make_trainer()
     train(trainer, 4)
     for name, values in trainer.state().items():

@@ -1,0 +1,51 @@
+import threading
+
+import pytest
+
+from electra.config.presets import load_config
+from electra.model import cores
+from electra.model.lanes import lane_count
+from electra.planning.budget import plan_budget
+from electra.planning.hardware import Device, Hardware, gpu
+from electra.planning.micro_batch import lanes_fill_cores
+from tests.electra.support import corpus_of
+
+
+@pytest.mark.parametrize(
+    ("cores", "rows", "gradient_bytes", "expected"),
+    [(2, 16, 1e7, 2), (0, 16, 1e7, 1), (2, 17, 1e7, 1), (64, 18, 1e7, 3), (8, 64, 4e8, 1)],
+)
+def test_lanes_are_equal_and_bounded_by_cores_tokens_and_weights(
+    cores, rows, gradient_bytes, expected
+):
+    assert lane_count(cores, rows, 128, gradient_bytes) == expected
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "count", "fills"),
+    [
+        ("small", {}, 2, True),
+        ("base", {}, 2, True),
+        ("large", {}, 2, False),
+        ("small", {"global_batch": 16}, 64, False),
+        ("small", {"phase2.micro_batch": 1}, 2, False),
+        ("small", {"xla": True}, 2, False),
+        ("small", {"xla": False}, 0, False),
+    ],
+)
+def test_operations_keep_to_one_thread_only_if_no_core_is_left_idle(preset, settings, count, fills):
+    config = load_config(preset, settings)
+    device = Device("a CPU", 64, {"fp32": 1, "bf16": 2}, cores=count) if count else gpu("a100")
+    hardware = Hardware.of(device, 1, "amp", config.job.xla)
+    assert lanes_fill_cores(plan_budget(config, corpus_of(10**7)), config, hardware) == fills
+
+
+def test_calls_run_side_by_side_and_return_in_order(monkeypatch):
+    monkeypatch.setattr(cores, "calls_at_once", lambda: 3)
+    all_there = threading.Barrier(3, timeout=60)
+
+    def double(number):
+        all_there.wait()
+        return 2 * number
+
+    assert cores.call_each(double, [(n,) for n in range(6)]) == [0, 2, 4, 6, 8, 10]
