@@ -1,24 +1,30 @@
 """A run's held-out scores, set out for a reader."""
 
+import math
+
 from electra.evaluation import verdict
 from electra.evaluation.verdict import Scores
 from electra.planning import costs, display, explain
-from electra.runs import dllog
 from electra.runs.folder import Run
+from electra.runs.history import History
+
+
+def findings_at(step: float, history: History, scores: Scores) -> verdict.Findings:
+    """The verdict on the `scores` of that step, in the light of the run's log."""
+    return verdict.findings(scores, history.first_phase_losses(), history.training_loss_at(step))
+
+
+def size_advice(run: Run) -> list[str]:
+    """At most one sentence. A model that a run goes on from has had other text too."""
+    plan = run.plan()
+    advice = explain.size_advice(costs.encoder_weights(plan.model), plan.phases[0].corpus_tokens)
+    return [advice] if advice and "init_from" not in run.request() else []
 
 
 def sentences(run: Run, scores: Scores) -> list[str]:
-    """The verdict on `scores`, in the light of the run's log and its corpus."""
-    plan = run.plan()
-    # Phase 2 trains at another length than is scored, which raises the loss without overfitting.
-    held_out_losses = [
-        record["data"]["held_out_masked_lm_loss"]
-        for record in dllog.records(run.log)
-        if record.get("step") == dllog.EVALUATION and dllog.step_of(record) <= plan.phases[0].steps
-    ]
-    training_loss = dllog.last_training_line(run.log).get("masked_lm_loss")
-    advice = explain.size_advice(costs.encoder_weights(plan.model), plan.phases[0].corpus_tokens)
-    return [*verdict.verdict(scores, held_out_losses, training_loss), *filter(None, [advice])]
+    """On the scores of the newest checkpoint."""
+    step = run.checkpoints.newest_step() or math.inf
+    return [*findings_at(step, History.read(run.log), scores).sentences(), *size_advice(run)]
 
 
 def scores_text(run: Run, scores: Scores) -> str:

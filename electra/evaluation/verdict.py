@@ -1,6 +1,7 @@
 """What held-out scores mean, in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 Scores = Mapping[str, float]
 
@@ -47,39 +48,76 @@ def beside_baselines(scores: Scores) -> list[list[str]]:
     ]
 
 
+class Finding(NamedTuple):
+    sentence: str
+    advice: str = ""
+
+
+class Findings(NamedTuple):
+    generator: Finding
+    overfitting: Finding | None
+    discriminator: Finding
+
+    def sentences(self) -> Iterator[str]:
+        return (" ".join(each).strip() for each in self if each)
+
+
+def baselines_beaten(scores: Scores) -> list[bool]:
+    """The unigram loss, chance on the probe, and calling every token original."""
+    ranks = scores["probe_auc"] >= CHANCE_AUC
+    gain = scores["unigram_loss"] - scores["masked_lm_loss"]
+    return [gain >= PLATEAU_GAIN, ranks, ranks and _is_precise(scores)]
+
+
+def findings(
+    scores: Scores, earlier_losses: Sequence[float], training_loss: float | None
+) -> Findings:
+    """`earlier_losses` are the run's held-out generator losses, on the same rows each time."""
+    overfitting = _overfitting(earlier_losses, _gap(scores, training_loss))
+    gain = scores["unigram_loss"] - scores["masked_lm_loss"]
+    if on_plateau(scores, training_loss) and not overfitting:
+        generator = Finding(
+            "The run is on the plateau: it has learnt little beyond token frequencies.",
+            "Train on more tokens, or lower the rate with --set learning_rate=RATE.",
+        )
+    elif gain > 0:
+        generator = Finding(f"The generator beats the unigram loss by {gain:.2f}.")
+    else:
+        generator = Finding("The generator has not beaten the unigram loss.")
+    return Findings(generator, overfitting, Finding(f"The discriminator {_detection(scores)}."))
+
+
 def verdict(
     scores: Scores, earlier_losses: Sequence[float], training_loss: float | None
 ) -> Iterator[str]:
-    """`earlier_losses` are the run's held-out generator losses, on the same rows each time."""
-    gain = scores["unigram_loss"] - scores["masked_lm_loss"]
-    rise = earlier_losses[-1] - min(earlier_losses) if earlier_losses else 0.0
-    gap = _gap(scores, training_loss)
-    overfits = rise > OVERFIT_RISE or gap > OVERFIT_GAP
+    return findings(scores, earlier_losses, training_loss).sentences()
 
-    if on_plateau(scores, training_loss) and not overfits:
-        yield (
-            "The run is on the plateau: it has learnt little beyond token frequencies. Train on "
-            "more tokens, or lower the rate with --set learning_rate=RATE."
-        )
-    elif gain > 0:
-        yield f"The generator beats the unigram loss by {gain:.2f}."
-    else:
-        yield "The generator has not beaten the unigram loss."
-    if overfits:
-        evidence = (
-            f"has risen {rise:.2f} from its best"
-            if rise > OVERFIT_RISE
-            else f"is {gap:.2f} above its training loss"
-        )
-        yield f"The run overfits: its held-out loss {evidence}. Add text, or make fewer passes."
 
-    # Accuracy rises above the baseline exactly when more than half of the alarms are right.
-    if scores["disc_precision"] > 0.5 and scores["probe_auc"] >= CHANCE_AUC:
-        yield "The discriminator beats the always-original baseline."
-    elif scores["probe_auc"] < CHANCE_AUC:
-        yield "The discriminator has not beaten the always-original baseline."
+def _overfitting(losses: Sequence[float], gap: float) -> Finding | None:
+    if losses and (rise := losses[-1] - min(losses)) > OVERFIT_RISE:
+        evidence = f"has risen {rise:.2f} from its best"
+    elif gap > OVERFIT_GAP:
+        evidence = f"is {gap:.2f} above its training loss"
     else:
-        yield (
-            "The discriminator has not beaten the always-original baseline in accuracy, though "
-            f"it ranks the probe's replacements above chance (AUC {scores['probe_auc']:.2f})."
+        return None
+    return Finding(
+        f"The run overfits: its held-out loss {evidence}.", "Add text, or make fewer passes."
+    )
+
+
+def _detection(scores: Scores) -> str:
+    ranks, auc = scores["probe_auc"] >= CHANCE_AUC, f"(AUC {scores['probe_auc']:.2f})"
+    if _is_precise(scores) and ranks:
+        return "beats the always-original baseline"
+    if _is_precise(scores):
+        return (
+            f"has not beaten chance on the probe by a clear margin {auc}, and beats the "
+            "always-original baseline only against its own generator"
         )
+    though = f" in accuracy, though it ranks the probe's replacements above chance {auc}"
+    return f"has not beaten the always-original baseline{though if ranks else ''}"
+
+
+def _is_precise(scores: Scores) -> bool:
+    """Accuracy rises above the baseline exactly when more than half of the alarms are right."""
+    return scores["disc_precision"] > 0.5

@@ -1,6 +1,6 @@
 """The verdict: did it learn, is it overfitting, was the ETA right, and what to try next."""
 
-from electra.planning import costs, explain
+from electra.evaluation.report import size_advice
 from electra.report.fine_tuning import fine_tuning_answers
 from electra.report.learning import Answer, divergence_answers, pretraining_answers
 from electra.report.snapshot import Snapshot
@@ -26,9 +26,7 @@ def next_steps(snapshot: Snapshot, given: list[Answer]) -> list[str]:
     if snapshot.has_diverged:
         return steps
     if not snapshot.plan.fine_tuning:
-        plan = snapshot.run.plan()
-        weights, tokens = costs.encoder_weights(plan.model), plan.phases[0].corpus_tokens
-        steps += filter(None, [explain.size_advice(weights, tokens)])
+        steps += size_advice(snapshot.run)
     if snapshot.state == "stopped":
         return [
             f"Run the same command again, which resumes from step {snapshot.saved_step:,}.",

@@ -75,8 +75,8 @@ def figures(snapshots: Sequence[Snapshot]) -> dict[str, dict[str, Any]]:
 
 def _second_phase(snapshot: Snapshot) -> list[tuple[int, int]]:
     """Its first and last step so far, once it has begun."""
-    start, last = snapshot.first_phase_steps, snapshot.history.last
-    return [(start, last.step)] if last and last.step > start else []
+    start, last = snapshot.history.first_phase_end, snapshot.history.last
+    return [(start, last.step)] if start and last else []
 
 
 def _trace(curve: Curve, colour: str) -> dict[str, Any]:

@@ -30,5 +30,4 @@ def _subject(snapshot: Snapshot) -> str:
         # Every task of a user's own has the same name.
         examples = snapshot.run.request().get("development examples")
         return f"{task['name']} {examples}" if task["name"] == "custom" else task["name"]
-    corpus = snapshot.run.corpus()
-    return corpus["fingerprint"] if corpus else str(snapshot.run.shards_folder())
+    return snapshot.run.request()["shards"]

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from electra.report.history import Line
 from electra.report.snapshot import Snapshot
 from electra.report.timing import Timing
+from electra.runs.history import Line
 
 MOST_POINTS = 400
 Axis = Literal["step", "tokens_seen"]

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from electra.evaluation import verdict
+from electra.evaluation.report import findings_at
 from electra.report.snapshot import Snapshot
 
 LEARN, OVERFIT = "Did it learn?", "Is it overfitting?"
@@ -24,43 +25,27 @@ def pretraining_answers(snapshot: Snapshot) -> list[Answer]:
 
 def _scored(snapshot: Snapshot) -> list[Answer]:
     """The sentences of `electra evaluate`, sorted by the question that each answers."""
-    scores, line = snapshot.scores, snapshot.history.line_at(snapshot.scored_step)
-    training_loss = line.masked_lm_loss if line and math.isfinite(line.masked_lm_loss) else None
-    # Phase 2 trains at another length than is scored, which raises the loss without overfitting.
-    losses = [
-        each.scores["masked_lm_loss"]
-        for each in snapshot.history.evaluations
-        if each.step <= snapshot.first_phase_steps
-    ]
-    generator, *overfitting, discriminator = verdict.verdict(scores, losses, training_loss)
-    generator, advice = _finding_and_advice(generator)
-    beaten = [
-        scores["unigram_loss"] - scores["masked_lm_loss"] >= verdict.PLATEAU_GAIN,
-        scores["probe_auc"] >= verdict.CHANCE_AUC,
-        "has not" not in discriminator,
-    ]
-    evidence = f"{generator} {discriminator}"
+    scores, history, step = snapshot.scores, snapshot.history, snapshot.scored_step
+    generator, overfitting, discriminator = findings_at(step, history, scores)
+    beaten = verdict.baselines_beaten(scores)
+    evidence = f"{generator.sentence} {discriminator.sentence}"
     if all(beaten):
         learnt = Answer(LEARN, "good", "Yes", evidence)
     elif any(beaten):
         learnt = Answer(LEARN, "mixed", "Partly", evidence)
     elif snapshot.result or overfitting:
-        learnt = Answer(LEARN, "bad", "No", evidence, advice)
+        learnt = Answer(LEARN, "bad", "No", evidence, generator.advice)
     else:
         learnt = Answer(LEARN, "open", "Not yet", evidence)
 
     if overfitting:
-        return [learnt, Answer(OVERFIT, "bad", "Yes", *_finding_and_advice(overfitting[0]))]
+        return [learnt, Answer(OVERFIT, "bad", "Yes", *overfitting)]
+    losses, training_loss = history.first_phase_losses(), history.training_loss_at(step)
     training = "" if training_loss is None else f", and {training_loss:.2f} in training"
     evidence = f"The generator's loss is {scores['masked_lm_loss']:.2f} on held-out text{training}."
     if len(losses) > 1:
         evidence += f" The held-out loss went from {losses[0]:.2f} to {losses[-1]:.2f} in phase 1."
     return [learnt, Answer(OVERFIT, "good", "No", evidence)]
-
-
-def _finding_and_advice(sentences: str) -> tuple[str, str]:
-    finding, _, advice = sentences.partition(". ")
-    return f"{finding.removesuffix('.')}.", advice
 
 
 def _unscored(snapshot: Snapshot) -> list[Answer]:
@@ -79,13 +64,14 @@ def divergence_answers(snapshot: Snapshot) -> list[Answer]:
     first, last = snapshot.history.lines[0], snapshot.history.lines[-1]
     sign = (
         f"its loss had risen from {first.total_loss:.3g} to {last.total_loss:.3g}"
-        if last.total_loss > first.total_loss and math.isfinite(last.total_loss)
+        if snapshot.has_blown_up
         else "its losses or gradients were not finite"
     )
+    step = snapshot.history.diverged_at or last.step
     rate = snapshot.plan.phases[0].learning_rate
     advice = f"Train again at a lower rate than {rate:g}, with --set learning_rate=RATE."
     return [
-        Answer(LEARN, "bad", "No, it diverged", f"By step {last.step:,} {sign}.", advice),
+        Answer(LEARN, "bad", "No, it diverged", f"By step {step:,} {sign}.", advice),
         Answer(OVERFIT, "open", "Unknown", "A run that has diverged cannot show it."),
     ]
 

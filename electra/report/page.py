@@ -1,6 +1,6 @@
 """One self-contained HTML page for a run, or for several laid over each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from data_prep.console import warn
 from data_prep.errors import UserError
 from data_prep.files import atomic_write
 from electra.report import charts, corpus, samples, tables
@@ -61,19 +62,25 @@ def _check_may_write(out: Path) -> None:
 
 
 def _about(snapshot: Snapshot, index: int) -> dict[str, Any]:
-    is_pretraining = not snapshot.plan.fine_tuning
-    shards = snapshot.run.corpus() if is_pretraining else None
-    sentences = snapshot.run.samples() if is_pretraining else None
-    given = answers(snapshot)
+    run, given = snapshot.run, answers(snapshot)
     return {
         "snapshot": snapshot,
         "colour": charts.colour_of(index),
-        "is_pretraining": is_pretraining,
+        "is_pretraining": not snapshot.plan.fine_tuning,
         "answers": given,
         "next_steps": next_steps(snapshot, given),
         "plan": tables.plan_table(snapshot),
         "scores": tables.scores_table(snapshot),
         "speed": tables.typical_speed(snapshot),
-        "corpus": corpus.account(shards) if shards else None,
-        "samples": samples.marked(sentences) if sentences else None,
+        "corpus": _section(run.folder / "corpus.json", run.corpus, corpus.account),
+        "samples": _section(run.folder / "samples.json", run.samples, samples.marked),
     }
+
+
+def _section(path: Path, read: Callable[[], Any], arrange: Callable[[Any], Any]) -> Any:
+    """The page can do without it, so damage here is only a warning."""
+    try:
+        return arrange(content) if (content := read()) else None
+    except (UserError, AttributeError, KeyError, TypeError, ValueError):
+        warn(f"{path} is damaged, or a later release wrote it. The report leaves it out.")
+        return None

@@ -4,20 +4,20 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import ValidationError
+
 from data_prep.errors import UserError
 from data_prep.files import read_versioned_json
 from electra.planning import display
 from electra.report import lock
-from electra.report.history import History
 from electra.report.outline import Outline
 from electra.runs.folder import RESTORE, Run
+from electra.runs.history import History
 
 State = Literal["running", "stopped", "finished"]
 
 BLOWN_UP = 3.0
 """Times the first loss. A pretraining loss can run away and still be finite."""
-MANY_SKIPPED = 20
-"""Updates since the previous line. Training gives up after this many in a row."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,9 @@ class Snapshot:
         path = run.folder / "plan.json"
         try:
             plan = Outline.of(read_versioned_json(path, display.FORMAT_VERSION, RESTORE))
-            path = run.log
-            history = History.read(path)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except ValidationError:
             raise UserError(f"{path} is damaged, or another program wrote it. {RESTORE}") from None
-        numbers = (path.stem[5:] for path in run.checkpoints.folder.glob("step-*.safetensors"))
-        saved_step = max(map(int, filter(str.isdecimal, numbers)), default=0)
+        history, saved_step = History.read(run.log), run.checkpoints.newest_step()
         return cls(run, name or run.folder.resolve().name, state, plan, history, result, saved_step)
 
     @property
@@ -58,12 +55,6 @@ class Snapshot:
     def steps(self) -> int:
         """Under `--time` a run may pass the number that it first planned."""
         return self.step if self.result else max(self.step, self.plan.steps)
-
-    @property
-    def first_phase_steps(self) -> int:
-        """The log knows better than the plan, which `--time` leaves stale until the end."""
-        later = next((line.step for line in self.history.lines if line.phase > 1), None)
-        return later - 1 if later else self.steps
 
     @property
     def scores(self) -> dict[str, float]:
@@ -81,14 +72,18 @@ class Snapshot:
     def has_diverged(self) -> bool:
         if not (last := self.history.last):
             return False
-        if last.skipped_steps >= MANY_SKIPPED and self.state == "stopped":
+        if self.history.diverged_at is not None:
             return True
         if math.isfinite(last.total_loss):
-            limit = BLOWN_UP * self.history.lines[0].total_loss
-            return not self.plan.fine_tuning and last.total_loss > limit
+            return self.has_blown_up
         # Float16 drops its first updates while the loss scale comes down, and one bad batch can
         # cost any run an update.
         return not (last.loss_scale > 1 or (last.skipped_steps == 1 and self.state != "stopped"))
+
+    @property
+    def has_blown_up(self) -> bool:
+        first, last = (self.history.lines[end].total_loss for end in (0, -1))
+        return not self.plan.fine_tuning and BLOWN_UP * first < last < math.inf
 
     @property
     def progress(self) -> str:

@@ -67,6 +67,10 @@ class Checkpoints:
             )
         return None
 
+    def newest_step(self) -> int:
+        """By the files' names alone. Zero if there are none."""
+        return max((step for step, _ in self._files()), default=0)
+
     def save(self, checkpoint: Checkpoint) -> None:
         """Start writing, once the last write has ended."""
         self.wait()

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 PREFIX = "DLLL "
-PARAMETER, EVALUATION = "PARAMETER", "EVALUATION"
+PARAMETER, EVALUATION, DIVERGED = "PARAMETER", "EVALUATION", "DIVERGED"
+HELD_OUT = "held_out_"
 Step = str | list[int]
 """`[n]` on a training line and `[]` on the summary."""
 
@@ -93,8 +94,12 @@ def last_training_line(path: Path) -> dict[str, Any]:
 def scores_at(path: Path, step: int) -> dict[str, float]:
     """The held-out scores of that step. There are none unless it was evaluated."""
     found = (r for r in records(path) if r.get("step") == EVALUATION and step_of(r) == step)
-    data = next(found, {}).get("data", {})
-    return {key.removeprefix("held_out_"): value for key, value in data.items() if key != "step"}
+    return scores_in(next(found, {}).get("data", {}))
+
+
+def scores_in(data: Mapping[str, float]) -> dict[str, float]:
+    """Of an evaluation's line."""
+    return {k.removeprefix(HELD_OUT): float(v) for k, v in data.items() if k.startswith(HELD_OUT)}
 
 
 def step_of(record: Mapping[str, Any]) -> float:
@@ -102,7 +107,7 @@ def step_of(record: Mapping[str, Any]) -> float:
     step = record.get("step", PARAMETER)
     if isinstance(step, list):
         return step[0] if step else math.inf
-    return record["data"]["step"] if step == EVALUATION else 0
+    return record["data"]["step"] if step in (EVALUATION, DIVERGED) else 0
 
 
 def _lines(path: Path) -> Iterator[tuple[bytes, dict[str, Any]]]:

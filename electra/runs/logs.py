@@ -41,8 +41,11 @@ class Logs:
         self._write([step], step, data)
 
     def evaluation(self, step: int, scores: Mapping[str, float]) -> None:
-        data = {"step": step, **{f"held_out_{name}": value for name, value in scores.items()}}
+        data = {"step": step, **{dllog.HELD_OUT + name: value for name, value in scores.items()}}
         self._write(dllog.EVALUATION, step, data)
+
+    def divergence(self, step: int) -> None:
+        self._write(dllog.DIVERGED, step, {"step": step})
 
     def summary(self, data: Mapping[str, float]) -> None:
         self._logger.log([], data)

@@ -148,6 +148,8 @@ class Loop:
         self.plan = replace(self.plan, phases=self._team.chiefs(phases, tuple[PhasePlan, ...]))
 
     def _diverged(self) -> UserError:
+        if self.logs:
+            self.logs.divergence(self.done)
         return UserError(
             f"The run has diverged at step {self.done}: its losses or gradients are not finite, "
             f"and the last {self.engine.trainer.overflow_streak()} updates were skipped. Its "

@@ -59,6 +59,9 @@ class Writer:
         data = {f"held_out_{name}": value for name, value in scores.items()}
         return self._log("EVALUATION", {"step": self.step, **data})
 
+    def give_up(self):
+        return self._log("DIVERGED", {"step": self.step + 3})
+
     def save(self, step):
         self.run.checkpoints.folder.mkdir(exist_ok=True)
         (self.run.checkpoints.folder / f"step-{step:08}.safetensors").touch()

@@ -51,7 +51,12 @@ def test_what_a_run_lacks_is_said(new_run, electra):
     (folder / "run.json").write_text(json.dumps(about | {"shards": "gone"}))
     electra("report", folder)
     text = read(folder / "report.html")[0].text_content()
-    for words in ("shards are gone", "No step has been", "no held-out scores", "no sample"):
+    for words in (
+        "no account of its corpus",
+        "No step has been",
+        "no held-out scores",
+        "no sample",
+    ):
         assert words in text
 
 

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from electra.evaluation.report import sentences
 from tests.electra.report.conftest import ETA, LEARNT, PLATEAU
 
 
@@ -57,13 +58,27 @@ def test_a_rise_is_overfitting_only_in_the_first_phase(new_run, status, phase, a
         {"total_loss": None, "masked_lm_loss": None, "disc_loss": None, "skipped_steps": 10},
         {"total_loss": math.nan, "masked_lm_loss": math.inf},
         {"total_loss": 4e6},
-        {"skipped_steps": 60},
     ],
 )
 def test_a_diverged_run_is_not_told_to_resume(new_run, status, figures):
     found = status(new_run().launch().train(10).evaluate(LEARNT).train(30, **figures))
     assert found["diverged"] and found["answers"][0] == "No, it diverged"
     assert len(found["next"]) == 1 and "lower" in found["next"][0]
+
+
+def test_a_run_that_gave_up_after_its_last_sound_line_has_diverged(new_run, status):
+    found = status(new_run().launch().train(30).give_up())
+    assert found["diverged"] and "By step 33 its losses" in found["verdict"][0]["evidence"]
+
+
+def test_status_and_evaluate_give_one_verdict(new_run, status):
+    scores = LEARNT | {"masked_lm_loss": 4.5, "probe_auc": 0.52}
+    writer = new_run().launch().train(50).evaluate(LEARNT).train(100).evaluate(scores).finish()
+    generator, overfitting, discriminator = sentences(writer.run, scores)
+    learnt, overfits, _ = status(writer)["verdict"]
+    assert learnt["answer"] == "Partly" and "only against its own generator" in discriminator
+    assert learnt["evidence"] == f"{generator} {discriminator}"
+    assert overfitting.startswith(overfits["evidence"])
 
 
 def test_float16s_first_overflows_are_no_divergence(new_run, status):
@@ -155,3 +170,13 @@ def test_a_damaged_file_is_named(new_run, electra, name, content):
     for command in ("status", "report"):
         code, _, errors = electra(command, folder)
         assert code == 1 and f"{name} is damaged" in errors
+
+
+@pytest.mark.parametrize("name", ["samples.json", "corpus.json"])
+@pytest.mark.parametrize("content", ["{", '{"format_version": 1, "rows": [[1]]}'])
+def test_damage_to_one_section_leaves_the_rest_of_the_report(new_run, electra, name, content):
+    folder = new_run().complete().folder
+    (folder / name).write_text(content)
+    code, _, errors = electra("report", folder)
+    assert code == 0 and f"{name} is damaged" in errors
+    assert "Did it learn?" in (folder / "report.html").read_text()

@@ -1,14 +1,13 @@
 """A run's log, read once, on a clock that stands still between launches."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data_prep.errors import UserError
 from electra.runs import dllog
-
-HELD_OUT = "held_out_"
+from electra.runs.folder import RESTORE
 
 
 class Line(NamedTuple):
@@ -45,9 +44,18 @@ class History:
     """From the first line to the last, without the stops and the start-ups that follow them."""
     written_at: float | None = None
     """The last line's timestamp."""
+    diverged_at: int | None = None
+    """The step at which training gave up."""
 
     @classmethod
     def read(cls, log: Path) -> "History":
+        try:
+            return cls._read(log)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise UserError(f"{log} is damaged, or another program wrote it. {RESTORE}") from None
+
+    @classmethod
+    def _read(cls, log: Path) -> "History":
         history = cls()
         has_resumed = False
         for record in dllog.records(log):
@@ -61,7 +69,9 @@ class History:
                 continue
             history.seconds += passed
             if step == dllog.EVALUATION:
-                history.evaluations.append(Evaluation(data["step"], _scores(data)))
+                history.evaluations.append(Evaluation(data["step"], dllog.scores_in(data)))
+            elif step == dllog.DIVERGED:
+                history.diverged_at = data["step"]
             elif step:
                 if has_resumed:
                     # The last launch went on from its last line to its checkpoint, unlogged.
@@ -76,9 +86,17 @@ class History:
     def last(self) -> Line | None:
         return self.lines[-1] if self.lines else None
 
-    def line_at(self, step: int) -> Line | None:
-        return next((line for line in reversed(self.lines) if line.step <= step), None)
+    @property
+    def first_phase_end(self) -> int | None:
+        """Known once the next has begun. The plan's figure is stale under `--time`."""
+        return next((line.step - 1 for line in self.lines if line.phase > 1), None)
 
+    def first_phase_losses(self) -> list[float]:
+        """Held out. Phase 2 trains at another length than is scored, which raises the loss."""
+        end = self.first_phase_end or math.inf
+        return [each.scores["masked_lm_loss"] for each in self.evaluations if each.step <= end]
 
-def _scores(data: Mapping[str, float]) -> dict[str, float]:
-    return {k.removeprefix(HELD_OUT): float(v) for k, v in data.items() if k.startswith(HELD_OUT)}
+    def training_loss_at(self, step: float) -> float | None:
+        """The generator's."""
+        losses = (line.masked_lm_loss for line in reversed(self.lines) if line.step <= step)
+        return loss if math.isfinite(loss := next(losses, math.nan)) else None
