@@ -27,6 +27,7 @@ WORKDIR /workspace/electra
 
 # An editable install of empty packages: the source comes last, so a change to it rebuilds no more.
 COPY pyproject.toml constraints.txt docker/constraints-gpu.txt ./
+COPY scripts/install_horovod.sh scripts/
 RUN mkdir configs data_prep electra \
     && touch README.md data_prep/__init__.py electra/__init__.py \
     && if [ "$VARIANT" = gpu ]; then project='.[cuda]'; else project=.; fi \
@@ -35,7 +36,6 @@ RUN mkdir configs data_prep electra \
 # Horovod links to the NCCL that TensorFlow loads. The base's stand-in for a newer driver goes: it
 # fails on GeForce cards and on most driver branches, and CUDA 12 runs on 525 and later without it.
 ENV LD_LIBRARY_PATH=/opt/nccl/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-COPY scripts/environment.sh scripts/install_horovod.sh scripts/
 RUN if [ "$VARIANT" = gpu ]; then \
         rm -rf /usr/local/cuda/compat \
         && ln -s /opt/venv/lib/python3*/site-packages/nvidia/nccl /opt/nccl \
@@ -43,7 +43,7 @@ RUN if [ "$VARIANT" = gpu ]; then \
         && export HOROVOD_GPU_OPERATIONS=NCCL HOROVOD_NCCL_HOME=/opt/nccl \
             HOROVOD_BUILD_CUDA_CC_LIST=70,75,80,86,89,90; \
     fi \
-    && bash scripts/install_horovod.sh
+    && electra-install-horovod
 
 # Version 1.1.0. The nvidia-dllogger on PyPI is not this package. Empty leaves it out.
 ARG DLLOGGER=https://github.com/NVIDIA/dllogger/archive/0478734ff7be75adde8d160e04872664d1c62e5f.tar.gz

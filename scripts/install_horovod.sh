@@ -2,14 +2,20 @@
 # Build Horovod for the TensorFlow in use, with NCCL where there is CUDA. Run it again whenever
 # TensorFlow changes.
 #
-#   bash scripts/install_horovod.sh
+#   bash scripts/install_horovod.sh   # in a clone
+#   electra-install-horovod           # this file, as pip installs it
 #
 # It needs g++, make and cmake; for GPUs, also nvcc and NCCL's headers. Horovod's own HOROVOD_*
 # build variables win over the choices here: HOROVOD_GPU_OPERATIONS= builds for the CPU alone.
 set -euo pipefail
-# shellcheck source=scripts/environment.sh
-source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
-use_project base
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+if [[ -e $here/electra ]]; then
+    export PATH=$here:$PATH
+else
+    # shellcheck source=scripts/environment.sh
+    source "$here/environment.sh"
+    use_project base
+fi
 
 version=0.28.1
 sha256=92a43f5a94c43907a56805bad15f19700c62ffc83b7ca483f9e104e229f67ef0

@@ -39,6 +39,7 @@ def commands(request, workdir):
 def test_the_demo_and_the_three_steps_run(commands, workdir):
     electra, data_prep, python = (commands / name for name in ("electra", "data_prep", "python"))
     assert "Ready to train" in run(electra, "doctor")
+    assert os.access(commands / "electra-install-horovod", os.X_OK)
     listed = run(electra, "presets")
     assert all(preset.stem in listed for preset in ROOT.glob("configs/presets/*.toml"))
     run(electra, "pretrain", "demo", "--out", "demo")
