@@ -14,6 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import numpy as np
 from cases import Case, Contender, Ours, add_case_options
 from peer import Peer
 
@@ -64,8 +65,12 @@ def report(
             f" {calls[name]('peak_bytes') / 1e9:.2f} GB at most,"
             f" with {calls[name]('library_bytes') / 1e9:.2f} GB of shared libraries"
         )
-    best = max(rate for name, rate in medians.items() if name.startswith(PEER))
-    print(f"  ratio: {next(iter(medians.values())) / best:.2f}", flush=True)
+    # Round by round, since the machine's speed drifts.
+    ours = np.array(next(iter(rates.values())))
+    against = [np.percentile(ours / rates[n], [50, 25, 75]) for n in rates if n.startswith(PEER)]
+    print(
+        "  ratio: {:.2f}, and {:.2f} to {:.2f} in half the rounds".format(*min(map(tuple, against)))
+    )
 
 
 def main() -> None:

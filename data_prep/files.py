@@ -27,6 +27,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     with atomic_write(path) as file:
         file.write(json.dumps(content, indent=2).encode() + b"\n")

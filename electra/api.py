@@ -25,12 +25,8 @@ from electra.commands.options import Request
 from electra.downstream import predictor
 from electra.downstream.predictor import Predictor
 from electra.planning import display
-from electra.planning.corpus import Corpus
-from electra.planning.estimate import estimate, fit_to_time
-from electra.planning.hardware import Hardware
 from electra.report.snapshot import Snapshot
 from electra.runs import folder as runs
-from electra.units import parse_count
 
 Location = str | os.PathLike[str]
 Settings = Mapping[str, str | float | bool]
@@ -138,19 +134,10 @@ def plan(
 ) -> Plan:
     """Plan for the preset's machine, as `electra plan` does. This loads no TensorFlow."""
     flags = _flags(settings, data=data, epochs=epochs, tokens=tokens, steps=steps, time=time)
-    request = Request.of(_parse(plan_command, flags, preset), os.fspath(preset))
-    config, hardware = request.config, Hardware.named_by(request.config.job)
-    if corpus_tokens is None:
-        corpus = Corpus.of_shards(request.shards())
-    elif data:
-        raise UserError("corpus_tokens and data each name the corpus. Give only one.")
-    else:
-        corpus = Corpus.imagined(parse_count(str(corpus_tokens), "corpus_tokens"), config)
-    planned = request.plan(corpus, hardware)
-    expected = estimate(planned, config, hardware)
-    planned = fit_to_time(planned, expected)
-    eta = display.eta_line(expected.seconds(planned), expected)
-    text = f"{display.plan_text(planned, expected)}\n{eta}"
+    args = _parse(plan_command, [*flags, *_flags(corpus_tokens=corpus_tokens)], preset)
+    request = Request.of(args, args.preset)
+    planned, expected = plan_command.plan_and_estimate(request, *request.corpus(args.corpus_tokens))
+    text = display.plan_with_eta(planned, expected)
     return TypeAdapter(Plan).validate_python(display.plan_json(planned, expected) | {"text": text})
 
 

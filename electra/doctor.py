@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Any, Literal, NamedTuple
 
-from data_prep.errors import UserError
 from data_prep.tensorflow_import import quiet_start_up
 from electra.training import runtime
 from electra.workers.place import DEFAULT_PORT, LOOPBACK, Place
@@ -121,17 +120,16 @@ def _device_in_use(tensorflow: str) -> Iterator[Finding]:
 
 
 def _engine() -> Finding:
-    from electra.workers.engines import INSTALL, choose_engine
+    from electra.workers.engines import ABSENT, INSTALL, horovod_problem
 
-    try:
+    with quiet_start_up():
         # As for `--workers 2`.
-        with quiet_start_up():
-            choose_engine("horovod", Place(0, 2, 0, "electra", (LOOPBACK, DEFAULT_PORT)))
-    except UserError as error:
-        problem = str(error).removeprefix("--engine horovod: ").partition(". ")[0]
+        problem = horovod_problem(Place(0, 2, 0, "electra", (LOOPBACK, DEFAULT_PORT)))
+    if problem:
         found = f"TensorFlow's collectives, for several workers: {problem}"
-        is_absent = "not installed" in problem
-        return Finding("engine", "optional" if is_absent else "problem", found, f"{INSTALL}.")
+        return Finding(
+            "engine", "optional" if problem == ABSENT else "problem", found, f"{INSTALL}."
+        )
     return Finding("engine", "ok", f"Horovod {_version('horovod')}, for several workers")
 
 

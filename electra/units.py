@@ -61,6 +61,13 @@ def format_duration(seconds: float) -> str:
     return f"{seconds // 3_600:,.0f} hours ({seconds / 86_400:,.1f} days)"
 
 
+def counted(amount: float, noun: str) -> str:
+    """`1 step`, `3,329 steps`, `0.4 passes`. A whole number is shown in full."""
+    figure = f"{amount:,}" if isinstance(amount, int) else format_amount(amount)
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{figure} {noun}{'' if figure == '1' else ending}"
+
+
 def format_amount(amount: float) -> str:
     """Three significant digits: `0.4`, `2,900`, `27.3M`."""
     rounded = float(f"{amount:.3g}")

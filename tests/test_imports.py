@@ -6,8 +6,8 @@ from tests.conftest import ROOT
 
 LOWEST_FIRST = [
     *("clock", "hashing", "units", "config", "model", "planning", "runs", "export", "workers"),
-    *("evaluation", "hub", "report", "training", "downstream", "bench", "doctor", "commands"),
-    *("cli", "api"),
+    *("evaluation", "hub", "report", "training", "task_files", "downstream", "bench", "doctor"),
+    *("commands", "cli", "api"),
 ]
 # It imports nothing of `training`, and was released there.
 AT_ANY_LEVEL = "electra.training.shuffle"

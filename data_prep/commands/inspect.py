@@ -1,9 +1,7 @@
 """Count the rows and tokens in a folder of shards, ours or NVIDIA's or Google's."""
 
 import argparse
-import io
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,8 +39,6 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({**as_json(manifest), "other_sets": others, "shown": rows}, indent=2))
         return
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Rows hold any script, in any locale.
     print(as_text(manifest))
     if others:
         print("\nOther sets:", *(f"{name}: {about}" for name, about in others.items()), sep="\n  ")

@@ -1,7 +1,6 @@
 """Counting the rows and tokens of records in NVIDIA's format, and remembering the result."""
 
 import json
-import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
@@ -14,7 +13,7 @@ import numpy as np
 
 from data_prep.console import progress
 from data_prep.errors import UserError
-from data_prep.files import atomic_write
+from data_prep.files import atomic_write, cache_home
 from data_prep.manifest.schema import MANIFEST_FILE, TRAIN, Shard, StoredFile, fingerprint_of
 from data_prep.records import framing, nvidia, packed
 from data_prep.workers import all_cores, map_in_workers
@@ -105,8 +104,7 @@ def _blocks(path: Path) -> Iterator[tuple[int, list[bytes]]]:
 
 def _cache_folder() -> Path:
     """Not beside the records: those may be read-only, and NVIDIA's trainer reads all it finds."""
-    root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(root, "data_prep", "scans")
+    return cache_home() / "data_prep" / "scans"
 
 
 def _save(scans: Scans, path: Path) -> None:

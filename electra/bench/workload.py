@@ -1,14 +1,16 @@
 """What is timed: a trainer as a run would have it, and a bare product to compare it with."""
 
+from functools import partial
+
 import numpy as np
 import tensorflow as tf
 
 from electra.model.cores import call_each, calls_at_once
 from electra.model.init import initial_weights
 from electra.model.objective import Objective
-from electra.model.tactics import Tactics
 from electra.planning.hardware import Hardware
 from electra.planning.plan import Plan
+from electra.training.engine import trainer_on
 from electra.training.rehearsal import timings
 from electra.training.runtime import DTYPES
 from electra.training.step import Trainer
@@ -17,10 +19,9 @@ CPU_MATRIX_SIDE, GPU_MATRIX_SIDE = 1_536, 8_192
 
 
 def new_trainer(plan: Plan, hardware: Hardware, recompute: bool = False) -> Trainer:
-    recipe, dtype = plan.recipe_settings, tf.as_dtype(DTYPES[hardware.precision])
+    recipe = plan.recipe_settings
     weights = initial_weights(plan.model, recipe, np.ones(plan.vocab_size), plan.seed)
-    tactics = Tactics(recompute, float8=hardware.precision == "fp8")
-    return Trainer(Objective(plan.model, recipe, dtype), weights, hardware.xla, tactics=tactics)
+    return trainer_on(hardware, partial(Objective, plan.model, recipe), weights, recompute)
 
 
 def matmul_flops(hardware: Hardware, seconds: float) -> float:

@@ -13,7 +13,6 @@ from electra.bench import display
 from electra.bench.log_probs import compare
 from electra.bench.survey import Survey
 from electra.commands.options import Request, add_planning_options
-from electra.planning.corpus import Corpus
 from electra.units import parse_amount, parse_count
 
 CORPUS_TOKENS = "30M"
@@ -69,16 +68,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _survey(args: argparse.Namespace, request: Request, seconds: float) -> None:
-    if args.corpus_tokens and args.data:
-        raise UserError("--corpus-tokens and --data each name the corpus. Give only one.")
-    if args.corpus_tokens is None and (
-        args.data or request.config.job.sample_corpus or Current.read()
-    ):
-        shards = request.shards()
-        corpus = Corpus.of_shards(shards)
-    else:
-        tokens = parse_count(args.corpus_tokens or CORPUS_TOKENS, "--corpus-tokens")
-        shards, corpus = None, Corpus.imagined(tokens, request.config)
+    has_shards = request.data or request.config.job.sample_corpus or Current.read()
+    corpus, shards = request.corpus(args.corpus_tokens or (None if has_shards else CORPUS_TOKENS))
     if args.profile:  # A folder that cannot be written should not cost the minutes of timing.
         args.profile.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=args.profile).close()

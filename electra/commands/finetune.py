@@ -17,11 +17,12 @@ from electra.commands.options import (
 from electra.config import nvidia_squad
 from electra.config.presets import Settings, parse_setting
 from electra.config.schema import Config
-from electra.downstream import glue, tasks
+from electra.downstream import tasks
 from electra.downstream.planning import fine_tuning_config, plan_fine_tuning, suited_to_word_table
 from electra.hub.pretrained import open_model
 from electra.planning.plan import Answering, Budget
 from electra.runs.folder import Run, lasting_settings
+from electra.task_files import glue
 from electra.units import parse_amount, parse_count
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -50,12 +51,27 @@ class Request:
         return cls(load_config(preset, overrides), budget_of(args), args.data, started)
 
     def plan(self, corpus: Corpus, hardware: Hardware) -> Plan:
+        plan = plan_run(self._continuing or self.config, corpus, self.budget, hardware)
+        if not (self._continuing and plan.recipe == "reduced"):
+            return plan
+        return replace(plan, reasons=(*plan.reasons, REASON.format(self.config.job.init_from)))
+
+    @cached_property
+    def _continuing(self) -> Config | None:
+        """The settings for going on from a model that is not a pretraining run."""
         source = self.config.job.init_from
         if not (source and is_foreign(source)):
-            return plan_run(self.config, corpus, self.budget, hardware)
-        plan = plan_run(continuing(self.config, *open_pair(source)), corpus, self.budget, hardware)
-        said = [REASON.format(source)] if plan.recipe == "reduced" else []
-        return replace(plan, reasons=(*plan.reasons, *said))
+            return None
+        return continuing(self.config, *open_pair(source))
+
+    def corpus(self, tokens: str | None) -> tuple[Corpus, Manifest | None]:
+        """That of the shards, or with `--corpus-tokens` an imagined one and no shards."""
+        if tokens is None:
+            shards = self.shards()
+            return Corpus.of_shards(shards), shards
+        if self.data:
+            raise UserError("--corpus-tokens and --data each name the corpus. Give only one.")
+        return Corpus.imagined(parse_count(tokens, "--corpus-tokens"), self.config), None
 
     def shards(self, *, build_if_stale: bool = False) -> Manifest:
         job, lengths = self.config.job, wanted_lengths(self.config)

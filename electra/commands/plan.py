@@ -4,18 +4,17 @@ import argparse
 import json
 
 from data_prep.console import warn
-from data_prep.errors import UserError
 from data_prep.manifest import Manifest
 from electra.commands.options import Request, add_planning_options
 from electra.config.schema import Job
 from electra.hub.continuing import check_can_continue
 from electra.planning import display
 from electra.planning.corpus import Corpus
-from electra.planning.estimate import estimate, fit_to_time, misfits
+from electra.planning.estimate import Estimate, estimate, fit_to_time, misfits
 from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import lanes_fill_cores
+from electra.planning.plan import Plan
 from electra.training import runtime
-from electra.units import parse_count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,20 +32,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     request = Request.of(args, args.preset)
-    if args.corpus_tokens is None:
-        shards = request.shards()
-        corpus = Corpus.of_shards(shards)
-    elif args.data:
-        raise UserError("--corpus-tokens and --data each name the corpus. Give only one.")
-    else:
-        shards = None
-        corpus = Corpus.imagined(parse_count(args.corpus_tokens, "--corpus-tokens"), request.config)
+    corpus, shards = request.corpus(args.corpus_tokens)
     print_plan(request, corpus, shards, measured=args.measure, as_json=args.json)
 
 
 def print_plan(
     request: Request, corpus: Corpus, shards: Manifest | None, *, measured: bool, as_json: bool
 ) -> None:
+    plan, expected = plan_and_estimate(request, corpus, shards, measured)
+    if as_json:
+        print(json.dumps(display.plan_json(plan, expected), indent=2))
+    else:
+        print(display.plan_with_eta(plan, expected))
+
+
+def plan_and_estimate(
+    request: Request, corpus: Corpus, shards: Manifest | None, measured: bool = False
+) -> tuple[Plan, Estimate]:
     config = request.config
     if shards:
         check_can_continue(config.job.init_from, shards)
@@ -62,13 +64,7 @@ def print_plan(
         expected = measure(plan, expected, shards, request.started)
         if hardware.count > 1:
             warn(f"one of the {hardware.count} devices was timed, so the all-reduce is left out.")
-    plan = fit_to_time(plan, expected)
-
-    if as_json:
-        print(json.dumps(display.plan_json(plan, expected), indent=2))
-    else:
-        print(display.plan_text(plan, expected))
-        print(display.eta_line(expected.seconds(plan), expected))
+    return fit_to_time(plan, expected), expected
 
 
 def _hardware_here(job: Job) -> Hardware:

@@ -14,8 +14,8 @@ from data_prep.errors import UserError
 from data_prep.program import GATHERS
 from data_prep.vocab.vocabulary import CONTINUATION, MASK
 from electra.downstream.predictor import Guess, Predictor, load
-from electra.downstream.questions import read_questions
-from electra.downstream.unlabelled import read_texts
+from electra.task_files.questions import read_questions
+from electra.task_files.unlabelled import read_texts
 from electra.units import parse_count
 
 Result = tuple[str, dict[str, Any]]

@@ -12,10 +12,10 @@ from data_prep.files import write_json
 from data_prep.vocab import Vocabulary
 from electra.downstream.examples import Examples, sentence_examples
 from electra.downstream.metrics import METRICS, squad_scores
-from electra.downstream.questions import Question
-from electra.downstream.sentences import Sentences
 from electra.downstream.windows import Windows
 from electra.planning.plan import Task
+from electra.task_files.questions import Question
+from electra.task_files.sentences import Sentences
 
 
 class Graded(NamedTuple):

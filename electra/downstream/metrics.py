@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from electra.downstream.questions import Question
+from electra.task_files.questions import Question
 
 # The official scores ignore only ASCII punctuation and English articles.
 _PUNCTUATION = str.maketrans("", "", string.punctuation)

@@ -14,7 +14,7 @@ from electra.model import layout
 from electra.model.init import PUBLISHED_DEVIATION
 from electra.planning import rules
 from electra.planning.plan import Budget, PhasePlan, Plan, Task
-from electra.units import format_amount
+from electra.units import counted
 
 RECIPE = {
     "optimizer": "adamw",
@@ -131,8 +131,8 @@ def _reasons(
     when = "at the end" if evaluations == 1 else f"{evaluations:,} times"
     return (
         f"The training set has {phase.corpus_rows:,} {unit} and {phase.corpus_tokens:,} tokens. "
-        f"At {phase.global_batch:,} a step, {phase.steps:,} steps are "
-        f"{format_amount(phase.passes)} passes.",
+        f"At {phase.global_batch:,} a step, {counted(phase.passes, 'pass')} will take "
+        f"{counted(phase.steps, 'step')}.",
         f"A step's {unit} are packed into {phase.rows:,} × {phase.seq_len} places, and fill "
         f"{filled:.0%} of them. None sees another.",
         f"The head's rate, {phase.learning_rate:g}, "

@@ -10,15 +10,22 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import UserError
-from electra.downstream import glue
 from electra.downstream.examples import Examples
 from electra.downstream.exams import Exam, QuestionExam, SentenceExam, read_sentences, read_windows
-from electra.downstream.questions import read_questions
-from electra.downstream.sentences import SentenceTask, label_ids, read_glue, read_own, read_scored
 from electra.downstream.start import QUESTION_LENGTH
 from electra.export import TASK_KEY
 from electra.hub.pretrained import Pretrained
 from electra.planning.plan import Answering, Task
+from electra.task_files import glue
+from electra.task_files.questions import read_questions
+from electra.task_files.sentences import (
+    SentenceTask,
+    label_ids,
+    read_glue,
+    read_glue_scored,
+    read_own,
+    read_scored,
+)
 from electra.units import parse_amount, parse_count
 
 SENTENCE_LENGTH = 128
@@ -73,8 +80,8 @@ def _sentences_for(task: Task, args: Namespace, dev: Path | None) -> SentenceTas
         if not dev:
             raise _no_file(args, "dev")
         return read_scored(dev, task.labels, args.text_columns, args.label_column)
-    read = _sentence_task(args, args.train or dev)
-    if not read.dev:
+    _check_no_columns(args)
+    if not (read := read_glue_scored(args.task, args.data, args.dev)):
         raise _no_file(args, "dev")
     ids = label_ids(task.labels)
     order = [ids.get(name, ids.get(str(index))) for index, name in enumerate(read.labels)]
@@ -92,15 +99,19 @@ def read_lesson(args: Namespace, model: Pretrained) -> Lesson:
     return (_question_lesson if args.kind == "squad" else _sentence_lesson)(args, model)
 
 
-def _sentence_task(args: Namespace, train: Path | None) -> SentenceTask:
+def _sentence_task(args: Namespace) -> SentenceTask:
     if args.task:
-        if args.text_columns or args.label_column or args.regression is not None:
-            raise UserError("A task of GLUE has its own columns. To choose them, leave out --task.")
-        return read_glue(args.task, args.data, train, args.dev)
-    train, dev = find_file(args, train, "train"), dev_file(args)
+        _check_no_columns(args)
+        return read_glue(args.task, args.data, args.train, args.dev)
+    train, dev = find_file(args, args.train, "train"), dev_file(args)
     if not train:
         raise _no_file(args, "train")
     return read_own(train, dev, args.text_columns, args.label_column, args.regression)
+
+
+def _check_no_columns(args: Namespace) -> None:
+    if args.text_columns or args.label_column or args.regression is not None:
+        raise UserError("A task of GLUE has its own columns. To choose them, leave out --task.")
 
 
 def dev_file(args: Namespace) -> Path | None:
@@ -138,7 +149,7 @@ def with_options(task: Task, args: Namespace, model: Pretrained) -> Task:
 
 
 def _sentence_lesson(args: Namespace, model: Pretrained) -> Lesson:
-    read, vocabulary = _sentence_task(args, args.train), model.vocabulary
+    read, vocabulary = _sentence_task(args), model.vocabulary
     pairs = len(read.train.texts[0]) == 2
     task = Task(read.name, "labels", SENTENCE_LENGTH, read.labels, pairs, layer_decay=_decay(args))
     task = with_options(task, args, model)

@@ -10,8 +10,8 @@ import numpy as np
 from data_prep.offsets import Located, LocatingTokenizer
 from data_prep.vocab import Vocabulary
 from electra.downstream.examples import Examples, tokenize
-from electra.downstream.questions import Question
 from electra.planning.plan import Task
+from electra.task_files.questions import Question
 
 CONTROL_TOKENS = 3
 NO_SPAN = -1e8

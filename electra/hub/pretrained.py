@@ -109,7 +109,7 @@ def account(source: str, loaded: Iterable[str], new: Iterable[str], unused: Iter
 
 def _networks_of_run(name: str) -> list[Pretrained]:
     run = Run(Path(name))
-    if run.result() and not any(run.checkpoints.folder.glob("*")):  # Deleted to save the space.
+    if run.result() and not run.checkpoints.newest_step():  # Deleted to save the space.
         parts = [""] if run.plan().fine_tuning else ARCHITECTURES
         return [_open_files(str(run.export / part)) for part in parts]
     vocabulary = run.vocabulary()

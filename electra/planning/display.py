@@ -9,7 +9,7 @@ from electra.planning import costs
 from electra.planning.estimate import Estimate, efficiency
 from electra.planning.micro_batch import memory_bytes
 from electra.planning.plan import Plan
-from electra.units import format_amount, format_duration
+from electra.units import counted, format_amount, format_duration
 
 FORMAT_VERSION = 1
 LINE_WIDTH = 100
@@ -77,7 +77,7 @@ def plan_text(plan: Plan, expected: Estimate) -> str:
     ]
     return "\n".join(
         [
-            f"Plan for {plan.preset}: {model.layers} layer{'s' * (model.layers > 1)} of width "
+            f"Plan for {plan.preset}: {counted(model.layers, 'layer')} of width "
             f"{model.hidden_size}, {format_amount(plan.tokens)} tokens, the {plan.recipe} recipe",
             "",
             *table([header, *rows]),
@@ -86,6 +86,10 @@ def plan_text(plan: Plan, expected: Estimate) -> str:
             "",
         ]
     )
+
+
+def plan_with_eta(plan: Plan, expected: Estimate) -> str:
+    return f"{plan_text(plan, expected)}\n{eta_line(expected.seconds(plan), expected)}"
 
 
 def eta_line(seconds: float, expected: Estimate) -> str:
@@ -120,8 +124,8 @@ def _estimate_reasons(plan: Plan, expected: Estimate) -> Iterator[str]:
     if plan.time_limit:
         passes = sum(phase.passes for phase in plan.phases)
         yield (
-            f"{format_duration(plan.time_limit)} is {plan.steps:,} steps, or "
-            f"{format_amount(passes)} passes over this corpus. The steps are fitted to the clock "
+            f"{format_duration(plan.time_limit)} is {counted(plan.steps, 'step')}, or "
+            f"{counted(passes, 'pass')} over this corpus. The steps are fitted to the clock "
             "as the run goes."
         )
     speeds = " and ".join(

@@ -6,6 +6,7 @@ from electra.config.schema import Config, Phase, Recipe
 from electra.planning import costs, rules
 from electra.planning.corpus import Corpus
 from electra.planning.plan import Budget, PhasePlan
+from electra.units import counted
 from electra.units import format_amount as amount
 
 OPTIMIZERS = {"adamw": "AdamW", "lamb": "LAMB", "muon": "Muon"}
@@ -35,8 +36,9 @@ def budget_reasons(
     # Under a time limit the steps are not known until they have been timed.
     is_timed = budget is not None and budget.unit == "time"
     if budget and not is_timed:
-        asked = f"{budget.amount:,.15g} {budget.unit}"
-        yield f"{asked} is {amount(passes)} passes over this corpus, or {amount(tokens)} tokens."
+        unit = budget.unit.removesuffix("s") if budget.amount == 1 else budget.unit
+        asked, done = f"{budget.amount:,.15g} {unit}", counted(passes, "pass")
+        yield f"{asked} is {done} over this corpus, or {amount(tokens)} tokens."
 
     planned = {phase.number: phase for phase in phases}
     for number, settings in enumerate(config.phases, start=1):
@@ -50,15 +52,7 @@ def budget_reasons(
             yield f"Phase {number} is left out: {_why_left_out(settings, budget)}."
 
     optimizer = OPTIMIZERS[config.recipes[recipe].optimizer]
-    chosen_by = (
-        "as set"
-        if config.job.recipe != "auto"
-        else (
-            f"since the budget is {_percent(full_share)} of NVIDIA's, whose recipe is the "
-            f"default from {rules.REFERENCE_RECIPE_FROM:.0%}"
-        )
-    )
-    yield f"The recipe is `{recipe}`, with {optimizer}, {chosen_by}."
+    yield f"The recipe is `{recipe}`, with {optimizer}, {_why_that_recipe(config, full_share)}."
     if "mask_prob" in fitted:
         yield f"It masks {fitted['mask_prob']:.0%} of the tokens: the smaller the budget, the more."
     if fitted.get("weight_decay", 0) > config.recipes[recipe].weight_decay:
@@ -72,7 +66,8 @@ def budget_reasons(
             f"{amount(passes)} passes will overfit: little is gained after about 40. "
             "More text helps more than more steps."
         )
-    if advice := size_advice(costs.encoder_weights(config.model), first.corpus_tokens):
+    advice = size_advice(costs.encoder_weights(config.model), first.corpus_tokens)
+    if advice and not config.job.init_from:  # That model has had other text too.
         yield advice
 
 
@@ -90,6 +85,16 @@ def size_advice(encoder_weights: int, corpus_tokens: int) -> str | None:
     )
 
 
+def _why_that_recipe(config: Config, full_share: float) -> str:
+    if config.job.recipe == "auto":
+        return (
+            f"since the budget is {_percent(full_share)} of NVIDIA's, whose recipe is the "
+            f"default from {rules.REFERENCE_RECIPE_FROM:.0%}"
+        )
+    is_ours = config.job.recipe == "reduced" and "recipe" not in config.asked
+    return "since the weights are not random" if is_ours and config.job.init_from else "as set"
+
+
 def _percent(share: float) -> str:
     return "under 0.01%" if share < 1e-4 else f"{amount(100 * share)}%"
 
@@ -98,18 +103,18 @@ def _length_of(phase: PhasePlan, settings: Phase, own_budget: bool) -> str:
     start = f"Phase {phase.number}:"
     if settings.steps:
         return (
-            f"{start} {phase.steps:,} steps, as set, is {amount(phase.passes)} passes over this "
-            "corpus."
+            f"{start} {counted(phase.steps, 'step')}, as set, is {counted(phase.passes, 'pass')} "
+            "over this corpus."
         )
     cap = rules.reference_tokens(settings)
     if own_budget and settings.passes * phase.corpus_rows * phase.seq_len >= cap:
         return (
             f"{start} {settings.passes:g} passes would reach NVIDIA's budget of {amount(cap)} "
-            f"tokens, so it stops there: {phase.steps:,} steps, or {amount(phase.passes)} passes."
+            f"tokens, so it stops there: {phase.steps:,} steps, or {counted(phase.passes, 'pass')}."
         )
     return (
-        f"{start} {amount(phase.passes)} passes × {phase.corpus_rows:,} rows ÷ "
-        f"{phase.global_batch:,} rows a step = {phase.steps:,} steps, or "
+        f"{start} {counted(phase.passes, 'pass')} × {phase.corpus_rows:,} rows ÷ "
+        f"{phase.global_batch:,} rows a step = {counted(phase.steps, 'step')}, or "
         f"{amount(phase.tokens)} tokens."
     )
 
@@ -132,7 +137,7 @@ def _batch_and_rate(phase: PhasePlan, settings: Phase) -> str:
         rate = "is as set"
     elif phase.learning_rate == settings.reference_learning_rate:
         rate = "is NVIDIA's"
-    warmup = f"{phase.warmup_steps:,} steps, as set"
+    warmup = f"{counted(phase.warmup_steps, 'step')}, as set"
     if phase.warmup_share is not None:
         warmup = f"{phase.warmup_share:.0%} of the steps"
     return (

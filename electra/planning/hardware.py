@@ -1,6 +1,5 @@
 """The machines that a run can be planned for."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from data_prep.errors import UserError
+from data_prep.workers import usable_cores
 from electra.config import library
 from electra.config.schema import Job
 
@@ -92,9 +92,7 @@ def gpu(name: str) -> Device:
 
 def this_cpu(workers: int = 1) -> Device:
     """The cores that this process may use, and its share of the memory."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = usable_cores()
     flags: set[str] = set()
     with suppress(OSError):
         flags = set(Path("/proc/cpuinfo").read_text().split())

@@ -27,7 +27,8 @@ def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hard
     if cores := hardware.device.cores:
         flops = CPU_FLOPS_PER_CORE * (4 / hardware.value_bytes if hardware.is_native else 1)
         by_time = flops / costs.flops_per_row(plan, phase.seq_len)
-        useful = cores * min(CPU_TOKENS_PER_CORE / phase.seq_len, by_time)
+        rows_a_core = min(CPU_TOKENS_PER_CORE / phase.seq_len, by_time)
+        useful = cores * (round(rows_a_core) or rows_a_core)
     else:
         useful = config.phases[phase.number - 1].micro_batch or GPU_TOKENS / phase.seq_len
     return even_split(rows, max(1, min(fitting, int(useful))))

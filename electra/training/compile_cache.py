@@ -11,6 +11,8 @@ from pathlib import Path
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
+from data_prep.files import cache_home
+
 VARIABLE = "ELECTRA_COMPILE_CACHE"
 FLAG = "--tf_xla_persistent_cache_directory"
 OLDEST_TENSORFLOW = (2, 22)
@@ -36,8 +38,7 @@ def cache_flags() -> str:
         if is_older_than(OLDEST_TENSORFLOW):
             return ""
         release = version("tensorflow")
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = Path(chosen or home / "electra").expanduser().resolve() / _machine(release)
+        folder = Path(chosen or cache_home() / "electra").expanduser().resolve() / _machine(release)
         folder.mkdir(parents=True, exist_ok=True)
         _prune(folder)
         is_usable = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > LEAST_FREE_BYTES

@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,10 +34,14 @@ def compile_ahead(calls: Iterable[Call]) -> None:
 
     What fails here will fail again in the rehearsal, which knows what to do about it.
     """
-    with ThreadPoolExecutor(1, "compile") as thread:
+    thread, submitted = ThreadPoolExecutor(1, "compile"), []
+    try:
         for function, arguments in calls:
             function.get_concrete_function(*arguments)
-            thread.submit(function, *arguments)
+            submitted.append(thread.submit(function, *arguments))
+        wait(submitted)
+    finally:
+        thread.shutdown(cancel_futures=True)  # Ctrl-C waits only for the call under way.
 
 
 def rehearse(

@@ -18,6 +18,7 @@ from electra.hub.card import model_card
 from electra.planning import display
 from electra.planning.estimate import estimate, fit_to_time, misfits
 from electra.planning.hardware import Hardware
+from electra.planning.micro_batch import even_split
 from electra.planning.plan import Plan
 from electra.report.page import write_report
 from electra.runs import dllog
@@ -31,7 +32,7 @@ from electra.training.loop import Loop, OnPlateau
 from electra.training.monitor import Monitor
 from electra.training.screen import announce
 from electra.training.signals import stop_requests
-from electra.units import format_duration
+from electra.units import counted, format_duration
 from electra.workers.team import Team
 
 RESTART_RATE_SHARE = 1 / 3
@@ -65,7 +66,7 @@ class Session:
             except OnPlateau:
                 plan = self._start_again(plan)
             except tf.errors.ResourceExhaustedError:
-                self._halve_micro_batches()
+                self._halve_micro_batches(plan)
             finally:
                 with suppress(UserError):
                     self.run.checkpoints.wait()
@@ -79,7 +80,7 @@ class Session:
         self.run.write_plan(plan, estimate(plan, self.config, self.hardware))
         return plan
 
-    def _halve_micro_batches(self) -> None:
+    def _halve_micro_batches(self, plan: Plan) -> None:
         """For memory that runs out after the rehearsal, as when another program takes some."""
         problem = f"{self.hardware.device.name} ran out of memory"
         # The other workers are by now waiting in an all-reduce, and cannot be told.
@@ -88,7 +89,10 @@ class Session:
                 f"{problem}. Free some, or run the same command with a lower --set micro_batch, "
                 "which resumes. If that is 1 already, choose a smaller model."
             )
-        self._micro_batches = tuple(max(1, rows // 2) for rows in self._micro_batches)
+        self._micro_batches = tuple(
+            even_split(phase.rows, max(1, rows // 2))
+            for phase, rows in zip(plan.phases, self._micro_batches, strict=True)
+        )
         warn(
             f"{problem}. Going on from the last checkpoint with half the micro-batch, "
             f"{' and '.join(map(str, self._micro_batches))}, and the same global batch."
@@ -170,7 +174,7 @@ class Session:
         report = self.run.folder / "report.html"
         write_report([self.run], report)
 
-        announce(f"\nFinished {plan.steps:,} steps in {format_duration(self._age())}.\n")
+        announce(f"\nFinished {counted(plan.steps, 'step')} in {format_duration(self._age())}.\n")
         announce(self._course.conclusion(self.run, scores))
         announce(f"The run is in {self.run.folder}, and its report in {report}")
 

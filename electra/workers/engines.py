@@ -14,12 +14,13 @@ from electra.workers.place import Place
 from electra.workers.roll_call import Roll
 from electra.workers.team import Team
 
-INSTALL = "Build it with `bash scripts/install_horovod.sh`, in a clone of the project"
+ABSENT = "Horovod is not installed"
+INSTALL = "Build it with `electra-install-horovod`, which is scripts/install_horovod.sh"
 
 
 def choose_engine(asked: str | None, place: Place) -> str:
     """Horovod where it works, unless the user chose."""
-    problem = "--engine tf was given" if asked == "tf" else _horovod_problem(place)
+    problem = "--engine tf was given" if asked == "tf" else horovod_problem(place)
     if not problem:
         return "horovod"
     if asked == "horovod":
@@ -29,7 +30,7 @@ def choose_engine(asked: str | None, place: Place) -> str:
             f"The workers that {place.launcher} started cannot find each other: {problem}, and "
             f"MASTER_ADDR does not name the host of rank 0. Set it."
         )
-    if not asked and "not installed" not in problem:
+    if not asked and problem != ABSENT:
         warn(f"{problem}, so TensorFlow's collectives are used. {INSTALL}.")
     return "tf"
 
@@ -42,11 +43,12 @@ def connect(place: Place, roll: Roll | None) -> Team:
     return HorovodTeam(place, roll)
 
 
-def _horovod_problem(place: Place) -> str | None:
+def horovod_problem(place: Place) -> str | None:
+    """Why Horovod cannot serve this job, if it cannot."""
     try:
         importlib.import_module("horovod")
     except ImportError:
-        return "Horovod is not installed"
+        return ABSENT
     try:
         horovod = _import_horovod()
     except Exception:  # A build for another TensorFlow fails in many ways.

@@ -1,10 +1,10 @@
-"""The commands in README.md and docs/, through the programs' own parsers.
+"""The commands and the Python in README.md and docs/, with small files in place of those named.
 
-All are parsed. Those that need no more than this machine then run, with the project's sample dump
-and a stored run in place of the files that they name.
+The commands that train or time go as far as their plan, and to their end under `-m slow`.
 """
 
 import argparse
+import bz2
 import doctest
 import re
 import shlex
@@ -21,6 +21,7 @@ from data_prep.commands import subset
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main as electra
 from electra.commands import launch
+from tests.electra.models import save_model, write_questions, write_reviews
 from tests.electra.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,9 +32,8 @@ STANDS_FOR = {
     "scripts/benchmark_pretraining.sh": ["electra", "bench"],
     "scripts/run_squad.sh": ["electra", "finetune", "squad"],
 }
-CHEAP = {"subset", "extract", "vocab", "build", "inspect", "presets", "plan"}
-CHEAP |= {"status", "report", "export"}
-FOR_A_CPU = ("demo", "tiny")
+COSTLY = {"pretrain", "launch", "finetune", "bench"}
+FIXTURES = ROOT / "tests/fixtures/0.1.0"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 
@@ -100,25 +100,26 @@ def on_samples(data_folder, monkeypatch):
     """Parse a command, and put small local files in place of those that it names."""
     monkeypatch.setattr(subset, "locate_dump", lambda *_: str(SAMPLE_DUMP))
     shutil.copytree(data_folder, "data")
-    shutil.copytree(ROOT / "tests/fixtures/0.1.0", ".", dirs_exist_ok=True, ignore=_but_the_run)
+    shutil.copytree(FIXTURES / "run", "run")
     Path("titles.txt").write_text("Water cycle\n")
     (shards,) = Path("data/shards").glob("*/")
     stand_ins = {
         **{"sources": [str(SAMPLE_DUMP)], "titles": "titles.txt", "category": ["Weather"]},
         **{"vocab": "train:300", "data": shards, "folder": shards},
-        **{"run": Path("run"), "runs": [Path("run")]},
+        **{"run": Path("run"), "runs": [Path("run")], "model": "run"},
     }
 
     def prepare(words):
         args = parse(words)
         vars(args).update({name: v for name, v in stand_ins.items() if getattr(args, name, None)})
+        if words[1] == "evaluate":
+            vars(args).update(data=FIXTURES / "records", seq_len="32")
+        if getattr(args, "question", None):
+            save_model("answerer", "ElectraForQuestionAnswering")
+            args.model = "answerer"
         return args
 
     return prepare
-
-
-def _but_the_run(folder, names):
-    return set(names) - {"run"} if "run" in names else ()
 
 
 def presets_of(args):
@@ -126,30 +127,51 @@ def presets_of(args):
 
 
 @pytest.mark.parametrize("words", CALLS, ids=" ".join)
-def test_a_command_parses_and_runs_as_far_as_is_cheap(words, on_samples):
+def test_a_command_runs_as_far_as_is_cheap(words, on_samples):
     args = on_samples(words)
     if "measure" in args:
         args.measure = False
     if words[1] in ("pretrain", "launch"):
-        # As far as the plan. A model to continue from would have to be fetched.
+        # A model to continue from would have to be fetched.
         changes = {"words": presets_of(args), "dry_run": True, "init_from": None}
         launch.run(argparse.Namespace(**{"json": False, "measure": False, **vars(args), **changes}))
-    elif words[1] in CHEAP:
+    elif words[1] not in COSTLY:
         args.handler(args)
 
 
+def for_fine_tuning(args):
+    """Small files of the kind that the command names, and a small model."""
+    if args.kind == "squad":
+        write_questions(args.train or "train-v1.1.json", 16)
+        write_questions(args.dev or "dev-v1.1.json", 4)
+    elif args.task:
+        rows = [f"{n % 2}\tw1{n}\tw2{n}" for n in range(9)]
+        for name in ("train.tsv", "dev.tsv"):
+            Path(name).write_text("\n".join(["Quality\t#1 String\t#2 String", *rows]))
+    else:
+        write_reviews(args.train, 16)
+        write_reviews(args.dev, 4)
+    save_model("model")
+    return {"init_from": "model", "data": None if args.train else Path(), "steps": "2"}
+
+
+def for_pretraining(args):
+    """A small model on the CPU, for a few steps."""
+    smaller = ["layers=1", "global_batch=4", "micro_batch=2"]
+    changes = {"set": [*args.set, *smaller], "devices": None, "init_from": None, "workers": None}
+    return changes | {"epochs": None, "tokens": None, "time": None, "steps": "4"}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "words", [c for c in CALLS if c[1] == "evaluate" or {*c} & {*FOR_A_CPU}], ids=" ".join
-)
-def test_a_command_for_a_cpu_runs_to_its_end(words, on_samples):
+@pytest.mark.parametrize("words", [c for c in CALLS if c[1] in COSTLY], ids=" ".join)
+def test_a_costly_command_runs_to_its_end(words, on_samples):
     args = on_samples(words)
-    if words[1] == "evaluate":
-        args.data = ROOT / "tests/fixtures/0.1.0/records"
-        args.seq_len = "32"
-    elif "steps" in args:
-        vars(args).update(epochs=None, tokens=None, time=None, steps="4", init_from=None)
+    vars(args).update((for_fine_tuning if words[1] == "finetune" else for_pretraining)(args))
+    if words[1] == "bench":
+        vars(args).update(seconds="0.01", shape=["64", "512", "32"] if args.log_probs else None)
     args.handler(args)
+    if words[1] != "bench":
+        assert list(Path().rglob("report.html"))
 
 
 def test_a_wrong_flag_would_be_caught():
@@ -187,11 +209,22 @@ def test_commands_and_links_in_the_prose(page, capsys):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_python_compiles_and_prints_what_is_shown(page):
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name == "api.md"))
+        for page in PAGES
+        if blocks(page, "python")
+    ],
+)
+def test_python_runs_and_prints_what_is_shown(page, data_folder):
+    Path("dump.xml.bz2").write_bytes(bz2.compress(SAMPLE_DUMP.read_bytes()))
+    shutil.copytree(next(data_folder.glob("shards/*/")), "my-shards")
+    shutil.copytree(FIXTURES / "run", "results/tiny-0123456789ab")
+    names = {}
     for code in blocks(page, "python"):
         if code.startswith(">>>"):
             example = doctest.DocTestParser().get_doctest(code, {}, page.name, None, 0)
             assert not doctest.DocTestRunner().run(example).failed
         else:
-            compile(code, page.name, "exec")
+            exec(compile(code, page.name, "exec"), names)

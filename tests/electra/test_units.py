@@ -1,7 +1,7 @@
 import pytest
 
 from data_prep.errors import UserError
-from electra.units import format_amount, format_duration, parse_count, parse_duration
+from electra.units import counted, format_amount, format_duration, parse_count, parse_duration
 
 
 @pytest.mark.parametrize("text", ["5e6", "5M", "5,000,000", "5_000_000", " 5000k "])
@@ -37,3 +37,8 @@ def test_durations_never_wrap(seconds, text):
 @pytest.mark.parametrize(("amount", "text"), [(2904, "2,900"), (999_999, "1M"), (0.4, "0.4")])
 def test_amounts_have_three_digits(amount, text):
     assert format_amount(amount) == text
+
+
+def test_one_of_a_thing_is_singular():
+    said = [counted(1, "step"), counted(3329, "step"), counted(1.001, "pass"), counted(0.4, "pass")]
+    assert said == ["1 step", "3,329 steps", "1 pass", "0.4 passes"]

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn import metrics
 
 from electra.downstream.metrics import METRICS, squad_scores
-from electra.downstream.questions import Answer, Question, read_questions
+from electra.task_files.questions import Answer, Question, read_questions
 
 REFERENCES = {
     "accuracy": metrics.accuracy_score,

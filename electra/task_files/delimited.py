@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from data_prep.errors import UserError
-from electra.downstream.lines import Lines
+from electra.task_files.lines import Lines
 
 MAX_FIELD_CHARACTERS = 1_000_000
 MAX_TITLE_ROWS = 20

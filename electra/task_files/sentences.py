@@ -8,11 +8,11 @@ import numpy as np
 
 from data_prep.console import say, warn
 from data_prep.errors import UserError
-from electra.downstream import glue
-from electra.downstream.columns import CONVENTIONAL, Choice, choose_columns
-from electra.downstream.labels import find_classes, holds_scores, label_key, read_ids, read_scores
-from electra.downstream.lines import read_lines, shown
-from electra.downstream.tables import Table, parse_table, read_table
+from electra.task_files import glue
+from electra.task_files.columns import CONVENTIONAL, Choice, choose_columns
+from electra.task_files.labels import find_classes, holds_scores, label_key, read_ids, read_scores
+from electra.task_files.lines import read_lines, shown
+from electra.task_files.tables import Table, parse_table, read_table
 
 OWN_EPOCHS = 3
 
@@ -58,6 +58,19 @@ def read_glue(
     training = _read_glue_file(spec, train)
     dev_sets = {name: _read_glue_file(spec, path) for name, path in dev_files.items()}
     return SentenceTask(spec.name, spec.labels, spec.metrics, spec.epochs, training, dev_sets)
+
+
+def read_glue_scored(task: str, folder: Path | None, dev: Path | None) -> SentenceTask | None:
+    """The development sets alone, if there are any."""
+    spec = glue.find_task(task)
+    files = {"": dev} if dev else {}
+    if folder and not dev:
+        files = glue.find_dev_files(spec, glue.task_folder(spec, folder))
+    sets = {name: _read_glue_file(spec, path) for name, path in files.items()}
+    if not sets:
+        return None
+    first = next(iter(sets.values()))
+    return SentenceTask(spec.name, spec.labels, spec.metrics, spec.epochs, first, sets)
 
 
 def _read_glue_file(task: glue.GlueTask, path: Path) -> Sentences:

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from electra.downstream.questions import Answer, Question, read_questions
-from tests.electra.downstream.task_files import as_csv, as_json_lines, refusal, write
+from electra.task_files.questions import Answer, Question, read_questions
+from tests.electra.task_files.saving import as_csv, as_json_lines, refusal, write
 
 CONTEXT = 'The café "Lux" is in Paris,\nand Paris is old.'
 FIRST, SECOND = CONTEXT.index("Paris"), CONTEXT.rindex("Paris")

@@ -9,9 +9,9 @@ from typing import Any
 
 from data_prep.console import warn
 from data_prep.errors import UserError
-from electra.downstream.labels import whole_number
-from electra.downstream.lines import shown
-from electra.downstream.tables import is_blank
+from electra.task_files.labels import whole_number
+from electra.task_files.lines import shown
+from electra.task_files.tables import is_blank
 
 MAX_CELL_CHARACTERS = 100_000
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from data_prep.console import warn
 from data_prep.errors import UserError
-from electra.downstream.lines import shown
-from electra.downstream.tables import Table
+from electra.task_files.lines import shown
+from electra.task_files.tables import Table
 
 MAX_CLASSES = 10_000
 # A squared error of anything larger overflows 32 bits.

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from data_prep.errors import UserError
-from electra.downstream.lines import Lines, shown
+from electra.task_files.lines import Lines, shown
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 

@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from data_prep.errors import UserError, unknown_name
-from electra.downstream.delimited import column_key
+from electra.task_files.delimited import column_key
 
 _SUFFIXES = (".tsv", ".jsonl", ".json", ".csv", ".parquet")
 _PACKINGS = ("", ".gz", ".bz2", ".xz", ".zst")

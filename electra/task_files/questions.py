@@ -7,10 +7,10 @@ from typing import Any
 
 from data_prep.console import warn
 from data_prep.errors import UserError
-from electra.downstream.answers import Answer, Locator, parse_cell, unpack_answers
-from electra.downstream.labels import label_key
-from electra.downstream.lines import shown
-from electra.downstream.tables import Table, is_blank, is_unicode, read_table
+from electra.task_files.answers import Answer, Locator, parse_cell, unpack_answers
+from electra.task_files.labels import label_key
+from electra.task_files.lines import shown
+from electra.task_files.tables import Table, is_blank, is_unicode, read_table
 
 __all__ = ["Answer", "Question", "read_questions"]
 

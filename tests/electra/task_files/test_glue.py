@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from electra.downstream.glue import TASKS, find_file
 from electra.downstream.metrics import METRICS
-from electra.downstream.sentences import read_glue
-from tests.electra.downstream.task_files import as_bare_tsv, as_csv, as_json_lines, refusal, write
+from electra.task_files.glue import TASKS, find_file
+from electra.task_files.sentences import read_glue, read_glue_scored
+from tests.electra.task_files.saving import as_bare_tsv, as_csv, as_json_lines, refusal, write
 
 PAIRS = [('"Why?" he asks', "Because."), ('An open " quote', '"And another'), ("n/a", "null")]
 QQP = ("id", "qid1", "qid2", "question1", "question2", "is_duplicate")
@@ -175,3 +175,10 @@ def test_a_file_is_found_in_any_case_and_packing():
     assert find_file(Path(), "train") == Path("Train.TSV.gz")
     assert find_file(Path(), "dev", "validation") == Path("validation-00000-of-00001.jsonl")
     assert find_file(Path(), "test") is None
+
+
+def test_scoring_needs_no_training_file():
+    Path("glue/SST-2").mkdir(parents=True)
+    assert read_glue_scored("sst2", Path("glue"), None) is None
+    Path("glue/SST-2/dev.tsv").write_text("sentence\tlabel\nfine\t1\ndull\t0\n")
+    assert read_glue_scored("sst2", Path("glue"), None).dev[""].targets.tolist() == [1, 0]

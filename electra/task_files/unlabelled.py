@@ -6,16 +6,16 @@ from pathlib import Path
 
 from data_prep.console import say
 from data_prep.errors import UserError
-from electra.downstream.columns import (
+from electra.task_files.columns import (
     CONVENTIONAL,
     choose_columns,
     conventional_texts,
     named_texts,
 )
-from electra.downstream.delimited import column_key
-from electra.downstream.json_rows import is_json
-from electra.downstream.lines import Lines, read_lines
-from electra.downstream.tables import MAX_COLUMNS, parse_table
+from electra.task_files.delimited import column_key
+from electra.task_files.json_rows import is_json
+from electra.task_files.lines import Lines, read_lines
+from electra.task_files.tables import MAX_COLUMNS, parse_table
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _KNOWN = {column_key(name) for name in CONVENTIONAL}

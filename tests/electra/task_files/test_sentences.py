@@ -12,10 +12,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from data_prep.errors import UserError
-from electra.downstream import lines
-from electra.downstream.sentences import read_own
-from electra.downstream.unlabelled import read_texts
-from tests.electra.downstream.task_files import (
+from electra.task_files import lines
+from electra.task_files.sentences import read_own
+from electra.task_files.unlabelled import read_texts
+from tests.electra.task_files.saving import (
     as_bare_tsv,
     as_csv,
     as_json_lines,

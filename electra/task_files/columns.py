@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from data_prep.errors import UserError
-from electra.downstream.delimited import column_key
-from electra.downstream.labels import is_number, label_key
-from electra.downstream.tables import Row, Table
+from electra.task_files.delimited import column_key
+from electra.task_files.labels import is_number, label_key
+from electra.task_files.tables import Row, Table
 
 PAIRS = (
     ("sentence1", "sentence2"),

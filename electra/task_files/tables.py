@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from data_prep.console import warn
 from data_prep.errors import UserError
-from electra.downstream.delimited import column_key, find_header, fits, split_records, width
-from electra.downstream.json_rows import is_json, place, read_objects
-from electra.downstream.lines import Lines, read_lines, shown
+from electra.task_files.delimited import column_key, find_header, fits, split_records, width
+from electra.task_files.json_rows import is_json, place, read_objects
+from electra.task_files.lines import Lines, read_lines, shown
 
 MAX_COLUMNS = 1_000
 

@@ -1,0 +1,121 @@
+"""Compiling and timing all that a run will do, which turns its estimate into a measurement."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from electra.model.cores import call_each, calls_at_once
+from electra.model.masking import split_batch
+from electra.planning.estimate import Estimate
+from electra.planning.plan import PhasePlan, Plan
+from electra.training.feed import Prefetcher
+from electra.training.rehearsal import Rehearsed, compile_ahead, rehearse, timings
+from electra.training.step import Call, Trainer
+
+REHEARSAL_SHARE = 0.06
+LONGEST_REHEARSAL_SECONDS = 3.0
+
+
+class Examiner(Protocol):
+    """Scores the weights as they are now, on text that is not trained on."""
+
+    @property
+    def micro_batches(self) -> Sequence[tuple[Any, ...]]: ...
+    def tally(self, *micro_batch: Any) -> Mapping[str, tf.Tensor]: ...
+    def __call__(self) -> dict[str, float]: ...
+
+
+class Calibrated(NamedTuple):
+    phases: dict[int, Rehearsed]
+    evaluator: Examiner | None
+    measured: Estimate
+
+
+def calibrate(
+    trainer: Trainer,
+    feed: Prefetcher,
+    new_evaluator: Callable[..., Examiner] | None,
+    plan: Plan,
+    expected: Estimate,
+) -> Calibrated:
+    """Every phase is compiled now, so that none holds a surprise."""
+    if any(p.rows > n for p, n in zip(plan.phases, expected.micro_batches, strict=True)):
+        # They stay for the whole run, so every phase must prove that it fits beside them.
+        trainer.reserve_gradient_sums()
+
+    @functools.cache
+    def evaluator_for(micro_batch: int) -> Examiner | None:
+        # A lane's rows, so that what XLA compiled for training serves here too.
+        rows = math.ceil(micro_batch / calls_at_once())
+        settings = {"micro_batch": rows, "xla": trainer.xla, "team": trainer.team}
+        return (
+            new_evaluator(trainer.objective, trainer.weights, **settings) if new_evaluator else None
+        )
+
+    # Workers must stay in step, and a GPU's memory is tried one phase at a time.
+    ahead = trainer.team.size == 1 and bool(expected.hardware.device.cores)
+    if ahead:
+        evaluator = evaluator_for(expected.micro_batches[0])
+        compile_ahead(_first_calls(trainer, feed, evaluator, plan, expected))
+    phases = _rehearse_phases(trainer, feed, plan, expected, ahead)
+    in_order = [phases[phase.number] for phase in plan.phases]
+    evaluator = evaluator_for(in_order[0].micro_batch)
+
+    measured = replace(
+        expected,
+        micro_batches=tuple(each.micro_batch for each in in_order),
+        step_seconds=tuple(each.timed.step_seconds for each in in_order),
+        evaluation_seconds=_time_evaluation(evaluator) if evaluator else 0.0,
+        source="measured",
+        spread=in_order[0].spread,
+    )
+    return Calibrated(phases, evaluator, measured)
+
+
+def _first_calls(
+    trainer: Trainer, feed: Prefetcher, evaluator: Examiner | None, plan: Plan, expected: Estimate
+) -> Iterator[Call]:
+    for phase, rows in zip(plan.phases, expected.micro_batches, strict=True):
+        parts = split_batch(feed.batch(phase, 0), rows)
+        yield from trainer.calls_of_a_step(parts[0], len(parts))
+    if evaluator:
+        yield evaluator.tally, evaluator.micro_batches[0]
+
+
+def _rehearse_phases(
+    trainer: Trainer, feed: Prefetcher, plan: Plan, expected: Estimate, is_compiled: bool
+) -> dict[int, Rehearsed]:
+    """An error in a phase's speed counts by its share of the run, and so does its timing."""
+    whole = expected.training_seconds(plan.steps_left(0))
+
+    def rehearse_phase(phase: PhasePlan, micro_batch: int, step_seconds: float) -> Rehearsed:
+        own, spare_steps = phase.steps * step_seconds, itertools.count(phase.steps)
+        seconds = min(REHEARSAL_SHARE * own, LONGEST_REHEARSAL_SECONDS * own / whole)
+        batch = feed.batch(phase, 0)
+        return rehearse(
+            trainer,
+            batch,
+            micro_batch,
+            seconds,
+            lambda: feed.batch(phase, next(spare_steps)),
+            is_compiled,
+        )
+
+    # The first phase goes last, since the run's speed window opens with its timing.
+    each = list(zip(plan.phases, expected.micro_batches, expected.step_seconds, strict=True))
+    return {phase.number: rehearse_phase(phase, rows, pace) for phase, rows, pace in reversed(each)}
+
+
+def _time_evaluation(evaluator: Examiner) -> float:
+    def first_round() -> None:
+        for tallies in call_each(evaluator.tally, evaluator.micro_batches[: calls_at_once()]):
+            np.asarray(next(iter(tallies.values())))
+
+    first_round()
+    return timings(first_round, 0)[0] * math.ceil(len(evaluator.micro_batches) / calls_at_once())
