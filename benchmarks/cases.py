@@ -12,7 +12,6 @@ import psutil
 from data_prep.manifest import Manifest, open_shards
 from electra.bench.apart import memory_bytes
 from electra.config.presets import load_config
-from electra.config.schema import Config
 from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.micro_batch import lanes_fill_cores
@@ -37,7 +36,6 @@ def add_case_options(
 
 @dataclass(frozen=True)
 class Case:
-    config: Config
     plan: Plan
     shards: Manifest | None
 
@@ -45,11 +43,11 @@ class Case:
     def of(cls, args: argparse.Namespace, optimizer: str = "adamw") -> "Case":
         settings = {"recipe": "reference", "optimizer": optimizer, "phase2.passes": 0}
         settings |= {"layers": args.layers} if args.layers else {}
-        settings |= {"global_batch": args.rows, "micro_batch": args.rows, "seq_len": args.seq_len}
+        settings |= {"global_batch": args.rows, "seq_len": args.seq_len}
         config = load_config(args.model, settings)
         shards = open_shards(args.data) if getattr(args, "data", None) else None
         corpus = Corpus.of_shards(shards) if shards else Corpus.imagined(10**7, config)
-        return cls(config, plan_budget(config, corpus), shards)
+        return cls(plan_budget(config, corpus), shards)
 
     def batches(self):
         feed = feed_for(self.plan, self.shards)
@@ -92,7 +90,7 @@ class Ours(Contender):
 
     def build(self, example) -> Update:
         self.hardware = hardware = find_hardware(self.precision, None, 1)
-        start_on(hardware, lanes_fill_cores(self.case.plan, self.case.config, hardware))
+        start_on(hardware, lanes_fill_cores(self.case.plan, hardware, [len(example.ids)]))
         from electra.bench.workload import new_trainer
 
         trainer = new_trainer(self.case.plan, self.hardware, self.recompute)

@@ -90,7 +90,8 @@ def comparisons_text(shape: tuple[int, int, int], found: Sequence[Comparison]) -
         for each in found
     ]
     title = "Values and gradients at {:,} positions, with {:,} tokens of width {:,}.".format(*shape)
-    return "\n".join([title, "", *table([columns, *rows])])
+    note = "Memory is what the first call adds, so on a CPU it includes what compiling takes."
+    return "\n".join([title, "", *table([columns, *rows]), "", note])
 
 
 def _in_order(survey: Survey) -> list[Trial]:

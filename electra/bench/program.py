@@ -57,8 +57,12 @@ class Program:
 def lower(trainer: Trainer, batch: Any, rate: float) -> Program:
     """Nothing is compiled or run, so a GPU's batch of any model takes only seconds."""
     step = trainer.compile_step(batch, micro_batches=1)
-    update: Any = compiled(lambda batch, rate: step(batch, 0, rate, True))
-    inputs = tf.nest.map_structure(tf.constant, (batch, np.float32(rate)))
+    return lower_call(lambda batch, rate: step(batch, 0, rate, True), (batch, rate))
+
+
+def lower_call(function: Any, arguments: tuple[Any, ...]) -> Program:
+    update: Any = compiled(lambda *inputs: function(*inputs))
+    inputs = tf.nest.map_structure(tf.constant, arguments)
     traced = update.get_concrete_function(*inputs)
     by_handle = {id(variable.handle): variable for variable in traced.variables}
     text = update.experimental_get_compiler_ir(*inputs)(stage="stablehlo")

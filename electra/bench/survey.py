@@ -1,5 +1,6 @@
 """Which settings are tried, which is best, and what the results say of the machine."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import (
     even_split,
     fit_micro_batch,
+    fit_micro_batches,
     lanes_fill_cores,
     memory_bytes,
     rows_in_memory,
@@ -29,6 +31,9 @@ from electra.planning.plan import Budget, PhasePlan, Plan
 WORTHWHILE_GAIN = 1.05
 """Less than this is within the noise of a timing."""
 TENSOR_CORE_MULTIPLE = 8
+
+Setting = tuple[PhasePlan, int]
+"""A phase and a micro-batch."""
 
 
 @dataclass
@@ -97,7 +102,8 @@ class Survey:
         best = self.best()[0]
         say(f"Tracing {best.precision} with a micro-batch of {best.micro_batch}.")
         with self._bench(best.precision) as call:
-            self._start(call, self.hardware[best.precision])
+            rows = [each.micro_batch for each in self.best()]
+            call(("start", lanes_fill_cores(self.plan, self.hardware[best.precision], rows)))
             call(("profile", self.plan, best.micro_batch, folder))
 
     def _bench(self, precision: str) -> Any:
@@ -109,18 +115,34 @@ class Survey:
             if not self.hardware:
                 self.plan = plan_run(self.config, self.corpus, self.budget, hardware)
             self.hardware[hardware.precision] = hardware
-            self._start(call, hardware)
-            self._try_micro_batches(call, hardware)
+            first, *others = self._settings_by_threading(hardware).items()
+            self._try_settings(call, hardware, *first)
+        for other in others:  # A process sets its threads once.
+            with self._bench(precision) as call:
+                self._try_settings(call, hardware, *other)
         return hardware
 
-    def _start(self, call: Callable[[Any], Any], hardware: Hardware) -> None:
-        call(("start", lanes_fill_cores(self.plan, self.config, hardware)))
+    def _settings_by_threading(self, hardware: Hardware) -> dict[bool, list[Setting]]:
+        """From the smallest up, by whether a run with that setting has a lane for each core."""
+        plan, groups = self.plan, defaultdict(list)
+        planned = dict(
+            zip(plan.phases, fit_micro_batches(plan, self.config, hardware), strict=True)
+        )
+        settings = [(p, rows) for p in plan.phases for rows in self._micro_batches(p, hardware)]
+        settings.sort(key=lambda each: memory_bytes(plan, each[0], hardware, each[1]))
+        for phase, rows in settings:
+            micro_batches = list((planned | {phase: rows}).values())
+            groups[lanes_fill_cores(plan, hardware, micro_batches)].append((phase, rows))
+        return groups
 
-    def _try_micro_batches(self, call: Callable[[Any], Any], hardware: Hardware) -> None:
-        settings = [
-            (p, rows) for p in self.plan.phases for rows in self._micro_batches(p, hardware)
-        ]
-        settings.sort(key=lambda each: memory_bytes(self.plan, each[0], hardware, each[1]))
+    def _try_settings(
+        self,
+        call: Callable[[Any], Any],
+        hardware: Hardware,
+        in_lanes: bool,
+        settings: list[Setting],
+    ) -> None:
+        call(("start", in_lanes))
         for phase, rows in settings:
             say(f"Timing {hardware.precision} at {rows} × {phase.seq_len}.")
             if trial := call(("trial", self.plan, phase, rows)):

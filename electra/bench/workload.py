@@ -1,11 +1,11 @@
 """What is timed: a trainer as a run would have it, and a bare product to compare it with."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from electra.model.cores import call_each, calls_at_once
 from electra.model.init import initial_weights
 from electra.model.objective import Objective
 from electra.planning.hardware import Hardware
@@ -25,15 +25,22 @@ def new_trainer(plan: Plan, hardware: Hardware, recompute: bool = False) -> Trai
 
 
 def matmul_flops(hardware: Hardware, seconds: float) -> float:
-    """The best rate of one large product in the compute type, which no step can beat."""
+    """The best rate of large products in the compute type, which no step can beat."""
     side = CPU_MATRIX_SIDE if hardware.device.cores else GPU_MATRIX_SIDE
     # A type without hardware is hundreds of times slower.
     side //= 1 if hardware.is_native else 4
     matrix = tf.cast(tf.random.normal([side, side]), DTYPES[hardware.precision])
     corner = tf.function(lambda left: tf.matmul(left, left)[0, 0], autograph=False)
 
-    def one_round() -> None:
-        call_each(lambda left: corner(left).numpy(), [(matrix,)] * calls_at_once())
+    corner(matrix).numpy()
 
-    one_round()
-    return calls_at_once() * 2 * side**3 / min(timings(one_round, seconds))
+    def rate(at_once: int) -> float:
+        with ThreadPoolExecutor(at_once) as threads:
+            times = timings(
+                lambda: list(threads.map(lambda left: corner(left).numpy(), [matrix] * at_once)),
+                seconds,
+            )
+        return at_once * 2 * side**3 / min(times)
+
+    # One product over all the cores, or one on each: whichever this process is faster at.
+    return max(map(rate, {1, hardware.device.cores or 1}))

@@ -60,6 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     request = Request.of(args, args.preset or ("base" if shutil.which("nvidia-smi") else "tiny"))
     seconds = parse_amount(args.seconds, "--seconds")
+    if "machine" in request.config.asked:
+        warn("bench times the devices that are here. `electra plan --gpu` plans for another card.")
     if args.log_probs and args.profile:
         raise UserError("--profile traces the training step. Leave it out, or --log-probs.")
     if args.shape and not args.log_probs:

@@ -9,7 +9,7 @@ from data_prep.errors import UserError
 from electra.commands.options import Launch
 from electra.config.schema import Config, Job
 from electra.planning.hardware import Hardware
-from electra.planning.micro_batch import lanes_fill_cores
+from electra.planning.micro_batch import fit_micro_batches, lanes_fill_cores
 from electra.planning.plan import Plan
 from electra.runs.folder import Run
 from electra.training import runtime
@@ -98,7 +98,8 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
             else:
                 plan = work.plan(hardware)
                 work.begin(run)
-            runtime.start_on(hardware, lanes_fill_cores(plan, config, hardware))
+            micro_batches = fit_micro_batches(plan, config, hardware)
+            runtime.start_on(hardware, lanes_fill_cores(plan, hardware, micro_batches))
             status = Session(
                 run,
                 config,

@@ -58,7 +58,7 @@ def plan_and_estimate(
     for note in misfits(plan, config, expected):
         warn(note)
     if measured:
-        runtime.start_on(hardware, lanes_fill_cores(plan, config, hardware))
+        runtime.start_on(hardware, lanes_fill_cores(plan, hardware, expected.micro_batches))
         from electra.training.measure import measure
 
         expected = measure(plan, expected, shards, request.started)

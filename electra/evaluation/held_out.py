@@ -96,11 +96,15 @@ class Evaluator:
                 strict=True,
             )
         )
+        self._first_rows = take_rows(held_out.batch, own.start, own.start + SAMPLE_ROWS)
         self.tally = tf.function(self._tally, jit_compile=xla, autograph=False)
 
     def __call__(self) -> dict[str, float]:
         parts = call_each(self.tally, self.micro_batches)
-        self._seen = parts[0]["corrupted"].numpy(), parts[0]["suspicion"].numpy()
+        self._seen = [
+            np.concatenate([part[name] for part in parts[:SAMPLE_ROWS]])
+            for name in ("corrupted", "suspicion")
+        ]
         totals = {
             name: self._team.total(np.sum([part[name] for part in parts], axis=0))
             for name in (*self._objective.tally_shapes(), "probe")
@@ -117,8 +121,8 @@ class Evaluator:
 
     def samples(self, vocabulary: Vocabulary) -> list[list[dict[str, Any]]]:
         """The first rows of the latest evaluation, token by token, for a person to read."""
-        batch, _ = self.micro_batches[0]
-        rows = zip(batch.ids[:SAMPLE_ROWS], *self._seen, batch.token_weights, strict=False)
+        batch = self._first_rows
+        rows = zip(batch.ids, *self._seen, batch.token_weights, strict=False)
         tokens = vocabulary.tokens
         return [
             [

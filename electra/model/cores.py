@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import tensorflow as tf
@@ -30,4 +31,5 @@ def call_each(function: Callable[..., Any], arguments: Sequence[Sequence[Any]]) 
     if calls_at_once() == 1:
         return [function(*each) for each in arguments]
     with ThreadPoolExecutor(calls_at_once()) as threads:
-        return list(threads.map(lambda each: function(*each), arguments))
+        calls = [threads.submit(copy_context().run, function, *each) for each in arguments]
+        return [call.result() for call in calls]

@@ -12,7 +12,7 @@ from electra.planning import costs, rules
 from electra.planning.budget import EVALUATION_ROW_COST, plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.hardware import Hardware
-from electra.planning.micro_batch import fit_micro_batch, rows_per_device, users_micro_batch
+from electra.planning.micro_batch import fit_micro_batches, rows_per_device, users_micro_batch
 from electra.planning.plan import EVALUATION_SHARE, Budget, Plan
 from electra.units import format_duration
 
@@ -66,7 +66,7 @@ def estimate(plan: Plan, config: Config, hardware: Hardware) -> Estimate:
         source, speeds = "modelled", [RECOMPUTING_SPEED * speed for speed in speeds]
     return Estimate(
         hardware,
-        micro_batches=tuple(fit_micro_batch(plan, p, config, hardware) for p in plan.phases),
+        micro_batches=fit_micro_batches(plan, config, hardware),
         step_seconds=tuple(p.rows / s for p, s in zip(plan.phases, speeds, strict=True)),
         start_up_seconds=start_up_seconds(plan.model, hardware),
         evaluation_seconds=plan.evaluation_rows * EVALUATION_ROW_COST / speeds[0],

@@ -1,6 +1,7 @@
 """How many rows a device takes at once."""
 
 import math
+from collections.abc import Sequence
 
 from data_prep.errors import UserError
 from electra.config.schema import Config
@@ -15,6 +16,7 @@ CPU_TOKENS_PER_CORE = 1_024
 CPU_FLOPS_PER_CORE = 1.6e11
 """In 32 bits. Twice as many take as long in 16."""
 GPU_TOKENS = 65_536
+MOST_PADDING = 0.05
 
 
 def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hardware) -> int:
@@ -31,19 +33,33 @@ def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hard
         useful = cores * (round(rows_a_core) or rows_a_core)
     else:
         useful = config.phases[phase.number - 1].micro_batch or GPU_TOKENS / phase.seq_len
-    return even_split(rows, max(1, min(fitting, int(useful))))
+    most = max(1, min(fitting, int(useful)))
+    return _in_whole_lanes(plan, phase, hardware, most) or even_split(rows, most)
 
 
-def lanes_fill_cores(plan: Plan, config: Config, hardware: Hardware) -> bool:
-    """Whether every core has a lane in every phase, so that no operation need be shared out."""
+def lanes_fill_cores(plan: Plan, hardware: Hardware, micro_batches: Sequence[int]) -> bool:
+    """Whether a lone worker has a lane for every core in every phase."""
+    pairs = zip(plan.phases, micro_batches, strict=True)
+    return hardware.count == 1 and all(_fills(plan, p, hardware, rows) for p, rows in pairs)
+
+
+def fit_micro_batches(plan: Plan, config: Config, hardware: Hardware) -> tuple[int, ...]:
+    return tuple(fit_micro_batch(plan, phase, config, hardware) for phase in plan.phases)
+
+
+def _fills(plan: Plan, phase: PhasePlan, hardware: Hardware, rows: int) -> bool:
     cores, gradient_bytes = hardware.device.cores, hardware.value_bytes * costs.stored_weights(plan)
-    if hardware.xla or not cores:
-        return False
-    return all(
-        lane_count(cores, fit_micro_batch(plan, p, config, hardware), p.seq_len, gradient_bytes)
-        == cores
-        for p in plan.phases
-    )
+    return not hardware.xla and lane_count(cores, rows, phase.seq_len, gradient_bytes) == cores
+
+
+def _in_whole_lanes(plan: Plan, phase: PhasePlan, hardware: Hardware, most: int) -> int | None:
+    """A multiple of the cores, where the padding that it takes costs less than lanes gain."""
+    cores, rows = hardware.device.cores, rows_per_device(phase, hardware)
+    if not 0 < cores <= most:
+        return None
+    size = cores * even_split(math.ceil(rows / cores), most // cores)
+    is_cheap = size <= rows and -rows % size <= MOST_PADDING * rows
+    return size if is_cheap and _fills(plan, phase, hardware, size) else None
 
 
 def users_micro_batch(phase: PhasePlan, config: Config) -> int | None:

@@ -114,8 +114,12 @@ def _update_weight(
     assign(weight, weight - update.rate * step)
 
 
-def global_norm(gradients: Iterable[tf.Tensor]) -> tf.Tensor:
-    halves = [(tf.nn.l2_loss if g.dtype == tf.float32 else _wide_l2_loss)(g) for g in gradients]
+def global_norm(gradients: Iterable[tf.Tensor], alike_on_any_cores: bool) -> tf.Tensor:
+    """TensorFlow's own sum needs no compiling, but how it rounds depends on the threads."""
+    halves = [
+        (_wide_l2_loss if alike_on_any_cores or each.dtype != tf.float32 else tf.nn.l2_loss)(each)
+        for each in gradients
+    ]
     return tf.sqrt(2 * tf.reduce_sum(halves))
 
 

@@ -108,7 +108,7 @@ def start_on(hardware: Hardware, a_lane_to_each_core: bool = False) -> Hardware:
     """Threads are set once for a process, so this comes after the plan and before any operation."""
     tf = import_tensorflow()
     if a_lane_to_each_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
-        with suppress(RuntimeError):  # Something has run already, as in a job of several workers.
+        with suppress(RuntimeError):  # A program of the user's has run something already.
             tf.config.threading.set_intra_op_parallelism_threads(1)
     with quiet_start_up():
         tf.config.experimental.enable_tensor_float_32_execution(hardware.precision != "fp32")

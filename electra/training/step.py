@@ -198,7 +198,7 @@ class Trainer:
 
     def _accumulate(self, batch: Any) -> None:
         for name, gradient in self._gradients(batch).items():
-            self._gradient_sums[name].assign_add(tf.cast(gradient, tf.float32), read_value=False)
+            self._gradient_sums[name].assign_add(tf.cast(gradient, tf.float32))
 
     def _update_from_sums(self, rate: tf.Tensor, keep: tf.Tensor) -> None:
         self._under_xla(self._update)(self._sums_over_workers(), rate, keep)
@@ -219,7 +219,8 @@ class Trainer:
 
     def _update(self, gradients: dict[str, tf.Tensor], rate: tf.Tensor, keep: tf.Tensor) -> None:
         scale = self.loss_scale.value()
-        norm = global_norm(gradients.values()) / scale
+        # Workers that clipped by different norms would drift apart.
+        norm = global_norm(gradients.values(), alike_on_any_cores=self.team.size > 1) / scale
         loss_is_finite = tf.math.is_finite(self._update_tallies["total_loss"])
         self._loss_was_finite.assign(loss_is_finite | ~keep)
         finite = loss_is_finite & tf.math.is_finite(norm)

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 import tensorflow as tf
 
-from electra.bench.program import lower
+from electra.bench.program import lower, lower_call
 from electra.config.presets import load_config
 from electra.model.init import initial_weights
 from electra.model.objective import Objective
@@ -33,12 +33,12 @@ def lowered(dtype, recompute=False, float8=False):
     objective = Objective(plan.model, plan.recipe_settings, dtype)
     trainer = Trainer(objective, weights, xla=True, tactics=Tactics(recompute, float8))
     batch = feed_for(plan, None).batch(plan.phases[0], 0)
-    return plan, lower(trainer, batch, 1e-3), trainer.compile_step(batch, 1)
+    return plan, lower(trainer, batch, 1e-3), trainer.compile_step(batch, 1), (trainer, batch)
 
 
 @pytest.mark.parametrize(("dtype", "name"), [(tf.bfloat16, "bf16"), (tf.float16, "f16")])
 def test_the_step_suits_tensor_cores_and_stays_on_the_device(dtype, name):
-    plan, program, step = lowered(dtype)
+    plan, program, step, _ = lowered(dtype)
     products = program.products()
     assert {array.dtype for product in products for array in product} == {name}
     counted = sum(product.flops for product in products)
@@ -57,6 +57,16 @@ def test_the_step_suits_tensor_cores_and_stays_on_the_device(dtype, name):
     wide = [a for a in program.arrays() if {VOCAB_SIZE, PADDED_VOCAB_SIZE} & set(a.shape)]
     beside = {math.prod(array.shape) // max(array.shape) for array in wide}
     assert beside == {1, 8 * math.ceil(MASKED / 8), plan.model.embedding_size}
+
+
+def test_accumulating_stays_on_the_device_too():
+    trainer, batch = lowered(tf.bfloat16)[-1]
+    for function, arguments in trainer.calls_of_a_step(batch, micro_batches=2):
+        outside = {op.type for op in function.get_concrete_function().graph.get_operations()}
+        assert outside <= OUTSIDE_THE_PROGRAM | {"ReadVariableOp"}
+        program = lower_call(function, arguments)
+        assert not HOST_OPERATIONS & program.operations()
+        assert program.arguments == len(program.inputs) + len(program.variables)
 
 
 def test_float8_and_recomputing_reach_the_program():

@@ -1,13 +1,18 @@
+import os
+import subprocess
+import sys
 import threading
+from dataclasses import replace
 
 import pytest
 
+from data_prep.workers import usable_cores
 from electra.config.presets import load_config
 from electra.model import cores
 from electra.model.lanes import lane_count
 from electra.planning.budget import plan_budget
 from electra.planning.hardware import Device, Hardware, gpu
-from electra.planning.micro_batch import lanes_fill_cores
+from electra.planning.micro_batch import fit_micro_batches, lanes_fill_cores
 from tests.electra.support import corpus_of
 
 
@@ -25,6 +30,8 @@ def test_lanes_are_equal_and_bounded_by_cores_tokens_and_weights(
     ("preset", "settings", "count", "fills"),
     [
         ("small", {}, 2, True),
+        ("small", {}, 3, True),
+        ("small", {}, 6, True),
         ("base", {}, 2, True),
         ("large", {}, 2, False),
         ("small", {"global_batch": 16}, 64, False),
@@ -37,7 +44,25 @@ def test_operations_keep_to_one_thread_only_if_no_core_is_left_idle(preset, sett
     config = load_config(preset, settings)
     device = Device("a CPU", 64, {"fp32": 1, "bf16": 2}, cores=count) if count else gpu("a100")
     hardware = Hardware.of(device, 1, "amp", config.job.xla)
-    assert lanes_fill_cores(plan_budget(config, corpus_of(10**7)), config, hardware) == fills
+    plan = plan_budget(config, corpus_of(10**7))
+    micro_batches = fit_micro_batches(plan, config, hardware)
+    assert lanes_fill_cores(plan, hardware, micro_batches) == fills
+    assert not lanes_fill_cores(plan, replace(hardware, count=2), micro_batches)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="one core has no lanes")
+def test_a_run_gives_each_lane_one_thread(shards, micro_preset):
+    """Any operation before the threads are set would lose that without a word."""
+    program = (
+        "import sys; from electra.cli import main; from electra.model import lanes\n"
+        "lanes.LEAST_TOKENS = 1; assert not main(sys.argv[1:])\n"
+        "from electra.model.cores import calls_at_once; print(calls_at_once())"
+    )
+    batch = f"--set=global_batch={2 * usable_cores()}"
+    words = "pretrain", micro_preset, "--data", shards.folder, "--steps=1", batch
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_NUM_INTRAOP_THREADS": ""}
+    shown = subprocess.check_output([sys.executable, "-c", program, *words], env=environment)
+    assert int(shown.split()[-1]) == usable_cores()
 
 
 def test_calls_run_side_by_side_and_return_in_order(monkeypatch):

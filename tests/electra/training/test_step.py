@@ -77,6 +77,17 @@ def test_lanes_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
             np.testing.assert_allclose(values, whole_batch[1][name], 1e-3, 2e-5, err_msg=name)
 
 
+def test_lanes_in_bfloat16_follow_float32(whole_batch, monkeypatch):
+    monkeypatch.setattr(lanes, "LEAST_TOKENS", 1)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 4)
+    trainer = make_trainer(tf.bfloat16)
+    train(trainer, 4)
+    for name, values in trainer.state().items():
+        if "first_moment" in name and values.ndim == 2:
+            expected = whole_batch[1][name]
+            assert np.linalg.norm(values - expected) < 0.1 * np.linalg.norm(expected), name
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("xla", [False, True])
 def test_the_loss_in_float8_follows_that_in_bfloat16(xla):
