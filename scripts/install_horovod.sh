@@ -8,6 +8,11 @@
 # It needs g++, make and cmake; for GPUs, also nvcc and NCCL's headers. Horovod's own HOROVOD_*
 # build variables win over the choices here: HOROVOD_GPU_OPERATIONS= builds for the CPU alone.
 set -euo pipefail
+if (($#)); then
+    sed -n '2,/^set /s/^# \?//p' "${BASH_SOURCE[0]}"
+    [[ $1 == -h || $1 == --help ]]
+    exit
+fi
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 if [[ -e $here/electra ]]; then
     export PATH=$here:$PATH

@@ -98,3 +98,7 @@ def test_a_run_killed_at_random_moments_ends_bit_for_bit_the_same(kills, first, 
         for name in ("unbroken", "killed")
     )
     assert killed == unbroken and len(killed) == steps
+
+
+def test_the_script_that_pip_installs_can_be_run_and_explains_itself():
+    assert "electra-install-horovod" in run(ROOT / "scripts/install_horovod.sh", "--help").stdout

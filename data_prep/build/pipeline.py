@@ -57,19 +57,7 @@ def _refresh(current: Current, vocab: str, seq_lens: Sequence[int]) -> Manifest:
     if not current.folder.exists() and (sources or current.is_default_input):
         return build(sources, vocab=vocab, seq_lens=seq_lens)
     manifest = open_shards(current.folder)
-    names = [str(data.default_input() or "")] if current.is_default_input else sources
-    if not names:
-        return manifest
-    if not all(name and Path(name).exists() for name in names):
-        warn(f"the sources of {manifest.folder} are no longer all there. Using it as it is.")
-        return manifest
-
-    files = Corpus(names, output=data.shards_folder()).regular_files
-    stamps = data.stamp_files(files, current.stamps)
-    if [stamp.sha256 for stamp in stamps] == [stamp.sha256 for stamp in current.stamps]:
-        if stamps != current.stamps:
-            with suppress(OSError):  # It only saves hashing them next time.
-                replace(current, stamps=stamps).write()
+    if (stamps := _changed_sources(current)) is None:
         return manifest
 
     say(f"The sources of {manifest.folder} have changed, so a new set is built with its settings.")
@@ -78,6 +66,34 @@ def _refresh(current: Current, vocab: str, seq_lens: Sequence[int]) -> Manifest:
     # A supplied vocabulary may have moved since, so the set's own copy stands for it.
     vocabulary = None if settings.size_to_train else manifest.vocabulary()
     return _build(sources, settings, vocabulary=vocabulary, known_stamps=stamps)
+
+
+def warn_if_stale() -> None:
+    """For a command that takes the current set as it is."""
+    with suppress(UserError, OSError):  # Sources that cannot be read are no reason to stop.
+        if (current := Current.read()) and _changed_sources(current) is not None:
+            warn(
+                f"the sources of {current.folder} have changed since it was built. To use them, "
+                "run `data_prep build` again."
+            )
+
+
+def _changed_sources(current: Current) -> list[Stamp] | None:
+    """Their new stamps, unless they are the same or can no longer be read."""
+    names = [str(data.default_input() or "")] if current.is_default_input else current.sources
+    if not names:
+        return None
+    if not all(name and Path(name).exists() for name in names):
+        warn(f"the sources of {current.folder} are no longer all there. Using it as it is.")
+        return None
+    files = Corpus(names, output=data.shards_folder()).regular_files
+    stamps = data.stamp_files(files, current.stamps)
+    if [stamp.sha256 for stamp in stamps] != [stamp.sha256 for stamp in current.stamps]:
+        return stamps
+    if stamps != current.stamps:
+        with suppress(OSError):  # It only saves hashing them next time.
+            replace(current, stamps=stamps).write()
+    return None
 
 
 def _build(

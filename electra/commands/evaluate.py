@@ -43,8 +43,10 @@ def run(args: argparse.Namespace) -> None:
     step = checkpoint.progress.step
     say(f"Scoring step {step:,} on {held_out.rows:,} held-out rows of {shards.folder}.")
     scores = evaluate_weights(plan, checkpoint.weights, held_out, hardware)
+    is_own = (shards.fingerprint, seq_len) == (source.request()["shards"], plan.phases[0].seq_len)
     if args.json:
         about = {"step": step, "seq_len": seq_len, "rows": held_out.rows}
-        print(json.dumps({**scores, **about, "verdict": sentences(source, scores)}, indent=2))
+        verdict = sentences(source, scores, is_own)
+        print(json.dumps({**scores, **about, "verdict": verdict}, indent=2))
     else:
-        print(scores_text(source, scores))
+        print(scores_text(source, scores, is_own))

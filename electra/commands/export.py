@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from electra.export import SAVED_MODEL, export_networks
+from data_prep.console import say
+from electra.export import MARK, SAVED_MODEL, export_networks
 from electra.hub.card import model_card
 from electra.hub.pretrained import open_model
 from electra.runs import dllog
@@ -24,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
     plan, checkpoint, out = source.plan(), source.trained(), args.out or source.export
     step = checkpoint.progress.step
     card = model_card(source, plan, step, dllog.scores_at(source.log, step))
+    if args.out and any((out / part / MARK).exists() for part in ("", "discriminator")):
+        say(f"Replacing the earlier export in {out}.")
     folders = export_networks(plan, checkpoint.weights, source.vocabulary(), out, card)
     if args.saved_model:
         import_tensorflow()

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from data_prep.console import warn
 from data_prep.errors import UserError
 from electra.clock import command_start
 from electra.commands.job import Work, train
@@ -55,7 +56,9 @@ def run(args: argparse.Namespace) -> None:
     if args.eval_only:
         from electra.downstream.scoring import score_only
 
-        score_only(args, config, launch.out)
+        if unused := [f"--{name}" for name in ("train", "workers") if getattr(args, name)]:
+            warn(f"--eval-only scores on one device, and has no use for {' or '.join(unused)}.")
+        score_only(args, config, launch.out, launch.devices)
     else:
         train(config.job, lambda: _prepare(args, config), launch, started)
 

@@ -6,10 +6,10 @@ NVIDIA's script of that name.
 
 import argparse
 from dataclasses import replace
-from functools import partial
 
 from data_prep.console import say
 from data_prep.errors import UserError
+from data_prep.manifest import Manifest
 from electra.commands.options import Launch, Request, add_planning_options, add_training_options
 from electra.commands.plan import print_plan
 from electra.commands.pretrain import pretrain
@@ -34,8 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if (args.json or args.measure) and not args.dry_run:
         raise UserError("--json and --measure are for a plan without training. Add --dry-run.")
-    request, launch = _read_request(args), Launch.of(args)
-    find_shards = partial(request.shards, build_if_stale=True)
+    (request, translation), launch = _read_request(args), Launch.of(args)
+
+    def find_shards() -> Manifest:
+        if not translation or args.data:
+            return request.shards(build_if_stale=True)
+        translation.check_patterns_match()
+        translation.check_patterns_name(shards := request.shards(build_if_stale=True))
+        return shards
+
     if args.dry_run:
         shards = find_shards()
         corpus = Corpus.of_shards(shards)
@@ -44,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
         pretrain(request, find_shards, launch)
 
 
-def _read_request(args: argparse.Namespace) -> Request:
+def _read_request(args: argparse.Namespace) -> tuple[Request, nvidia.Translation | None]:
     words = args.words
     if not words:
         raise UserError("Name a preset, such as demo. `electra presets` lists them.")
@@ -52,7 +59,7 @@ def _read_request(args: argparse.Namespace) -> Request:
         translation = nvidia.translate(words)
         say(str(translation))
         request = Request.of(args, translation.preset, translation.settings)
-        return replace(request, data=request.data or translation.data)
+        return replace(request, data=request.data or translation.data), translation
     if len(words) > 1:
         raise UserError(f"{words[1]!r} is not an option. Change a setting with --set KEY=VALUE.")
-    return Request.of(args, words[0])
+    return Request.of(args, words[0]), None

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from data_prep.build import build, current_shards, ensure_shards
+from data_prep.build import build, current_shards, ensure_shards, warn_if_stale
+from data_prep.console import warn
 from data_prep.errors import UserError
 from data_prep.folders import data_folder
 from data_prep.manifest import Manifest, open_shards
@@ -74,6 +75,15 @@ class Request:
         return Corpus.imagined(parse_count(tokens, "--corpus-tokens"), self.config), None
 
     def shards(self, *, build_if_stale: bool = False) -> Manifest:
+        shards, wanted = self._find_shards(build_if_stale), self.config.job.vocab
+        if "vocab" in self.config.asked and shards.settings.get("vocab") != wanted:
+            warn(
+                f"vocab={wanted} is for shards that are yet to be built, and {shards.folder} keeps "
+                f"its own. To change that, run `data_prep build --vocab {wanted}`."
+            )
+        return shards
+
+    def _find_shards(self, build_if_stale: bool) -> Manifest:
         job, lengths = self.config.job, wanted_lengths(self.config)
         if self.data:
             return open_shards(self.data)
@@ -82,7 +92,10 @@ class Request:
             # In a folder of its own, so that the demo leaves the user's current set alone.
             out = data_folder() / "sample"
             return build([str(SAMPLE_DUMP)], out=out, vocab=vocab, seq_lens=lengths)
-        return ensure_shards(vocab, lengths) if build_if_stale else current_shards()
+        if build_if_stale:
+            return ensure_shards(vocab, lengths)
+        warn_if_stale()
+        return current_shards()
 
 
 @dataclass(frozen=True)

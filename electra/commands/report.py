@@ -29,6 +29,6 @@ def run(args: argparse.Namespace) -> None:
         if is_starting(Run(folder)):
             raise UserError(f"{folder} is starting. Try again once it has printed its plan.")
     runs = [Run.existing(folder) for folder in folders]
-    out = args.out or (runs[0].folder if len(runs) == 1 else Path()) / "report.html"
+    out = args.out or (runs[0].report if len(runs) == 1 else Path("report.html"))
     write_report(runs, out)
     print(f"The report is in {out}")

@@ -3,13 +3,16 @@
 Values that NVIDIA ships mean "plan it from the shards". Only what the user changed is kept.
 """
 
+import glob
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from data_prep.console import warn
 from data_prep.errors import UserError
+from data_prep.manifest import Manifest
 from electra.config import library
 from electra.config.presets import Settings, load_config
 from electra.config.schema import Config
@@ -52,6 +55,26 @@ class Translation:
     preset: str
     settings: Settings
     data: Path | None
+    patterns: tuple[str, ...] = ()
+    """Of each phase's files."""
+
+    def check_patterns_match(self) -> None:
+        for pattern in self.patterns:
+            if not _matches(pattern):
+                raise UserError(f"No records match {pattern}. Check arguments 21 and 22.")
+
+    def check_patterns_name(self, shards: Manifest) -> None:
+        """The folder above both patterns may hold other records too."""
+        chosen = {(shards.folder / file.path).resolve() for file in shards.stored_files()}
+        for pattern in self.patterns:
+            if not (matches := _matches(pattern)) <= chosen:
+                raise UserError(
+                    f"{shards.folder} holds several corpora, and {pattern} is not of the one that "
+                    "is taken there. Link the two folders of yours into an empty one with `ln -s`, "
+                    "and give that with --data."
+                )
+            if others := {path for path in chosen if path.parent == min(matches).parent} - matches:
+                warn(f"{pattern} leaves out {len(others):,} files of its folder. All are used.")
 
     def __str__(self) -> str:
         changes = ", ".join(f"{key}={value}" for key, value in self.settings.items())
@@ -95,8 +118,8 @@ def translate(words: Sequence[str]) -> Translation:
         batch = micro_batch * gpus * (1 if "accumulate" in changed else accumulation)
         if {"accumulate", f"{prefix}accumulation"} & {*changed} and batch != phase.reference_batch:
             settings[f"{prefix}global_batch"] = batch
-    data = _folder_of(given["phase1.files"], given["phase2.files"])
-    return Translation(config.name, settings, data)
+    patterns = tuple(filter(None, (given["phase1.files"], given["phase2.files"])))
+    return Translation(config.name, settings, _folder_of(*patterns), patterns)
 
 
 def _name_words(words: list[str]) -> dict[str, str]:
@@ -138,8 +161,14 @@ def _same(word: str, other: str) -> bool:
         return word.lower() == other.lower()
 
 
+def _matches(pattern: str) -> set[Path]:
+    """The files that hold anything."""
+    found = (Path(name).resolve() for name in glob.glob(pattern))  # noqa: PTH207 (it may be absolute)
+    return {path for path in found if path.is_file() and path.stat().st_size}
+
+
 def _folder_of(*patterns: str) -> Path | None:
     """The folder that holds all that the file patterns can match."""
-    fixed_parts = [Path(re.split(r"[*?\[]", each)[0]).absolute() for each in patterns if each]
+    fixed_parts = [Path(re.split(r"[*?\[]", each)[0]).absolute() for each in patterns]
     folders = [path if path.is_dir() else path.parent for path in fixed_parts]
     return Path(os.path.commonpath(folders)) if folders else None

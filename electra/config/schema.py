@@ -95,8 +95,6 @@ class Job:
     precision: Precision = "amp"
     xla: bool | None = None
     """Whether XLA compiles the whole step. Unset, it does on a GPU."""
-    recompute: bool = False
-    """Whether the backward pass runs each layer again, which saves memory and costs a third."""
     compress_gradients: bool = False
     """Whether workers exchange their gradients in float16."""
     seed: Annotated[int, Ge(0), Lt(2**63)] = 42
@@ -108,6 +106,8 @@ class Job:
     """Train on the sample dump that ships with the project."""
     log_every: Count = 10
     save_every: Count = 500
+    recompute: bool = False
+    """Whether the backward pass runs each layer again, which saves memory and costs a third."""
 
 
 @dataclass(frozen=True)

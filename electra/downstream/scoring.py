@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,9 +23,11 @@ SCORES_FILE = "scores.json"
 SPEED_KEY = "inference_sequences_per_second"
 
 
-def score_only(args: Namespace, config: Config, out: Path | None) -> None:
+def score_only(
+    args: Namespace, config: Config, out: Path | None, devices: Sequence[int] | None
+) -> None:
     name = str(config.job.init_from)
-    if args.words and (trained := _latest_run_from(config, out)):
+    if args.words and (trained := _latest_run_from(config, out, args.squad_version)):
         name, out = str(trained.folder), trained.folder
     if out and Run(out).has_plan:
         out /= "evaluation"
@@ -38,6 +41,7 @@ def score_only(args: Namespace, config: Config, out: Path | None) -> None:
     task, exam = read_exam(args, model, own)
     out = out or RESULTS / f"{task.name}-scores-{fingerprint_of(name, exam.examples.fingerprint)}"
     _check_may_write(out)
+    runtime.use_gpu(next(iter(runtime.gpus_for(config.job, devices)), None))
     hardware = runtime.start_for(config.job)
 
     from electra.downstream.inference import outputs_of
@@ -55,15 +59,16 @@ def score_only(args: Namespace, config: Config, out: Path | None) -> None:
     print(f"The predictions are in {out}")
 
 
-def _latest_run_from(config: Config, out: Path | None) -> Run | None:
-    """In NVIDIA's form, the mode `eval` follows `train` with the same model and folder."""
+def _latest_run_from(config: Config, out: Path | None, version: str) -> Run | None:
+    """In NVIDIA's form, the mode `eval` follows `train` with the same model, version and folder."""
     source = lasting_settings(config)["init_from"]
     if Path(source).exists() and task_of(open_model(source)):
         return None
+    wanted = {"init_from": source, "may_abstain": version == "2.0"}
     runs = [
         run
         for run in map(Run, [out] if out else RESULTS.glob("squad-*"))
-        if run.has_plan and run.plan().fine_tuning and run.request().get("init_from") == source
+        if run.has_plan and wanted.items() <= run.request().items()
     ]
     return max(runs, key=lambda run: (run.folder / "plan.json").stat().st_mtime, default=None)
 

@@ -21,12 +21,15 @@ def size_advice(run: Run) -> list[str]:
     return [advice] if advice and "init_from" not in run.request() else []
 
 
-def sentences(run: Run, scores: Scores) -> list[str]:
-    """On the scores of the newest checkpoint."""
-    step = run.checkpoints.newest_step() or math.inf
-    return [*findings_at(step, History.read(run.log), scores).sentences(), *size_advice(run)]
+def sentences(run: Run, scores: Scores, on_own_rows: bool = True) -> list[str]:
+    """On the scores of the newest checkpoint. The log says nothing of other text or lengths."""
+    history, step = History.read(run.log), run.checkpoints.newest_step() or math.inf
+    if history.has_blown_up:
+        return ["The run has diverged. Train again with a lower --set learning_rate."]
+    findings = findings_at(step, history if on_own_rows else History(), scores)
+    return [*findings.sentences(), *size_advice(run)]
 
 
-def scores_text(run: Run, scores: Scores) -> str:
+def scores_text(run: Run, scores: Scores, on_own_rows: bool = True) -> str:
     table = display.table(verdict.beside_baselines(scores))
-    return "\n".join([*table, "", *map(display.bullet, sentences(run, scores))])
+    return "\n".join([*table, "", *map(display.bullet, sentences(run, scores, on_own_rows))])

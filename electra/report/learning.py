@@ -64,7 +64,7 @@ def divergence_answers(snapshot: Snapshot) -> list[Answer]:
     first, last = snapshot.history.lines[0], snapshot.history.lines[-1]
     sign = (
         f"its loss had risen from {first.total_loss:.3g} to {last.total_loss:.3g}"
-        if snapshot.has_blown_up
+        if snapshot.history.has_blown_up
         else "its losses or gradients were not finite"
     )
     step = snapshot.history.diverged_at or last.step

@@ -16,9 +16,6 @@ from electra.runs.history import History
 
 State = Literal["running", "stopped", "finished"]
 
-BLOWN_UP = 3.0
-"""Times the first loss. A pretraining loss can run away and still be finite."""
-
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -75,15 +72,10 @@ class Snapshot:
         if self.history.diverged_at is not None:
             return True
         if math.isfinite(last.total_loss):
-            return self.has_blown_up
+            return self.history.has_blown_up
         # Float16 drops its first updates while the loss scale comes down, and one bad batch can
         # cost any run an update.
         return not (last.loss_scale > 1 or (last.skipped_steps == 1 and self.state != "stopped"))
-
-    @property
-    def has_blown_up(self) -> bool:
-        first, last = (self.history.lines[end].total_loss for end in (0, -1))
-        return not self.plan.fine_tuning and BLOWN_UP * first < last < math.inf
 
     @property
     def progress(self) -> str:

@@ -93,6 +93,10 @@ class Run:
     def export(self) -> Path:
         return self.folder / "export"
 
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
     @cached_property
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints")

@@ -9,6 +9,9 @@ from data_prep.errors import UserError
 from electra.runs import dllog
 from electra.runs.folder import RESTORE
 
+BLOWN_UP = 3.0
+"""Times the first loss. A pretraining loss can run away and still be finite."""
+
 
 class Line(NamedTuple):
     """What is drawn of a training line. A figure that the line lacks is NaN."""
@@ -85,6 +88,12 @@ class History:
     @property
     def last(self) -> Line | None:
         return self.lines[-1] if self.lines else None
+
+    @property
+    def has_blown_up(self) -> bool:
+        if not self.last or math.isnan(self.last.masked_lm_loss):  # As in fine-tuning.
+            return False
+        return BLOWN_UP * self.lines[0].total_loss < self.last.total_loss < math.inf
 
     @property
     def first_phase_end(self) -> int | None:

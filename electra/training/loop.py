@@ -31,6 +31,10 @@ class OnPlateau(Exception):
     """The run has learnt nothing well after its warm-up, and may start again."""
 
 
+class Diverged(UserError):
+    """The losses or the gradients are no longer finite."""
+
+
 @dataclass
 class Loop:
     plan: Plan
@@ -147,10 +151,10 @@ class Loop:
         phases = fit_to_time(self.plan, expected, self.done).phases
         self.plan = replace(self.plan, phases=self._team.chiefs(phases, tuple[PhasePlan, ...]))
 
-    def _diverged(self) -> UserError:
+    def _diverged(self) -> Diverged:
         if self.logs:
             self.logs.divergence(self.done)
-        return UserError(
+        return Diverged(
             f"The run has diverged at step {self.done}: its losses or gradients are not finite, "
             f"and the last {self.engine.trainer.overflow_streak()} updates were skipped. Its "
             "checkpoints are from before that. Train again with a lower --set learning_rate."

@@ -28,7 +28,7 @@ from electra.runs.logs import Logs
 from electra.training.course import Course, Pretraining
 from electra.training.engine import Engine
 from electra.training.follower import Assignment, assign
-from electra.training.loop import Loop, OnPlateau
+from electra.training.loop import Diverged, Loop, OnPlateau
 from electra.training.monitor import Monitor
 from electra.training.screen import announce
 from electra.training.signals import stop_requests
@@ -65,6 +65,9 @@ class Session:
                 return self._train(plan)
             except OnPlateau:
                 plan = self._start_again(plan)
+            except Diverged:
+                write_report([self.run], self.run.report)
+                raise
             except tf.errors.ResourceExhaustedError:
                 self._halve_micro_batches(plan)
             finally:
@@ -171,12 +174,11 @@ class Session:
         }
         logs.summary(last | totals)
         self.run.finish(steps=plan.steps, tokens=plan.tokens, seconds=self._age(), scores=scores)
-        report = self.run.folder / "report.html"
-        write_report([self.run], report)
+        write_report([self.run], self.run.report)
 
         announce(f"\nFinished {counted(plan.steps, 'step')} in {format_duration(self._age())}.\n")
         announce(self._course.conclusion(self.run, scores))
-        announce(f"The run is in {self.run.folder}, and its report in {report}")
+        announce(f"The run is in {self.run.folder}, and its report in {self.run.report}")
 
     def _age(self) -> float:
         return self._earlier_seconds + time.monotonic() - self.started

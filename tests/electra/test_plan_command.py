@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from data_prep.build import build
+from data_prep.cli import main as data_prep
 from data_prep.sample import SAMPLE_DUMP
 from tests.electra.config.test_nvidia import A100
 
@@ -106,3 +107,12 @@ def test_planning_and_refusing_need_no_tensorflow(shards):
         "assert 'tensorflow' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, shards.folder], check=True, capture_output=True)
+
+
+def test_a_plan_says_when_the_shards_are_not_what_was_asked_for(electra):
+    assert data_prep(["subset", str(SAMPLE_DUMP), "--pages", "5"]) == 0
+    assert data_prep(["build", "--vocab", "train:300"]) == 0
+    assert "warning" not in electra("plan", "tiny", "--set", "vocab=train:300")[2]
+    assert "keeps its own" in electra("plan", "tiny", "--set", "vocab=train:400")[2]
+    assert data_prep(["subset", str(SAMPLE_DUMP), "--pages", "9"]) == 0
+    assert "have changed since it was built" in electra("plan", "tiny")[2]

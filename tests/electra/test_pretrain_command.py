@@ -225,6 +225,7 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_checkpoint(electra, comman
     assert 0 < failed - checkpoint.progress.step <= loop.LONGEST_OVERFLOW_STREAK
     assert all(np.isfinite(values).all() for values in checkpoint.state.values())
     assert f"it diverged. By step {failed} " in electra("status", "run")[1]
+    assert "No, it diverged" in Path("run/report.html").read_text()
 
 
 def test_a_run_on_the_plateau_starts_again_once_at_a_lower_rate(electra, command, monkeypatch):

@@ -1,4 +1,6 @@
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -65,3 +67,22 @@ def test_file_patterns_name_the_data_folder(tmp_path):
 def test_a_bad_word_is_named():
     with pytest.raises(UserError, match="Argument 12"):
         changed(_12="lots")
+
+
+def test_file_patterns_must_name_the_records_that_are_used(electra, shared):
+    records = shared / "data/nvidia-records"
+    trees = [tree.name for tree in sorted(records.iterdir())]
+    shutil.copytree(records, "data")
+
+    def plan_for(corpus, *options):
+        patterns = [f"data/{tree}/{corpus}/train/pretrain_data*" for tree in trees]
+        return electra("launch", *A100.split(), *patterns, "--dry-run", *options)
+
+    assert plan_for("wikicorpus_en")[0] == 0
+    assert "No records match" in plan_for("wikicorpus_eng")[2]
+    Path("mine").mkdir()
+    for tree in trees:
+        shutil.copytree(records / tree / "wikicorpus_en", f"data/{tree}/books_wiki_en_corpus")
+        Path("mine", tree).symlink_to(Path("data", tree, "wikicorpus_en").resolve())
+    assert "several corpora" in plan_for("wikicorpus_en")[2]
+    assert plan_for("wikicorpus_en", "--data=mine")[0] == plan_for("books_wiki_en_corpus")[0] == 0

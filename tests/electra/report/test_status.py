@@ -79,6 +79,10 @@ def test_status_and_evaluate_give_one_verdict(new_run, status):
     assert learnt["answer"] == "Partly" and "only against its own generator" in discriminator
     assert learnt["evidence"] == f"{generator} {discriminator}"
     assert overfitting.startswith(overfits["evidence"])
+    assert sentences(writer.run, scores, on_own_rows=False) == [generator, discriminator]
+
+    blown_up = new_run("other").launch().train(10).train(100, total_loss=4e6).evaluate(PLATEAU)
+    assert status(blown_up)["diverged"] and "diverged" in sentences(blown_up.run, PLATEAU)[0]
 
 
 def test_float16s_first_overflows_are_no_divergence(new_run, status):
