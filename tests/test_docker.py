@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from electra.training.compile_cache import is_older_than
+from electra.training.runtime import NEWEST_TENSORFLOW
 from tests.conftest import ROOT
 
 
@@ -178,6 +180,7 @@ def test_a_file_in_the_place_of_a_folder_is_refused():
     assert "cannot make the folder results" in refusal("launch.sh")
 
 
+@pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="the image has the newest")
 def test_the_gpu_pins_suit_the_pinned_tensorflow_and_a_v100():
     lines = (ROOT / "docker/constraints-gpu.txt").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))

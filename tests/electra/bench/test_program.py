@@ -15,6 +15,8 @@ from electra.model.tactics import Tactics
 from electra.planning import costs
 from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
+from electra.training.compile_cache import is_older_than
+from electra.training.runtime import NEWEST_TENSORFLOW
 from electra.training.stand_in import feed_for
 from electra.training.step import Trainer
 
@@ -22,6 +24,8 @@ from electra.training.step import Trainer
 ROWS, SEQ_LEN, MASKED, VOCAB_SIZE, PADDED_VOCAB_SIZE = 3, 128, 57, 1_001, 1_024
 HOST_OPERATIONS = {"send", "recv", "infeed", "outfeed", "custom_call", "if", "case"}
 OUTSIDE_THE_PROGRAM = {"Placeholder", "Const", "Identity", "NoOp", "StatefulPartitionedCall"}
+
+pytestmark = pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="2.17 shows no StableHLO")
 
 
 @cache
