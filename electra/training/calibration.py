@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
@@ -19,7 +20,9 @@ from electra.training.rehearsal import Rehearsed, compile_ahead, rehearse, timin
 from electra.training.step import Call, Trainer
 
 REHEARSAL_SHARE = 0.06
-LONGEST_REHEARSAL_SECONDS = 3.0
+BRIEF_REHEARSAL_SECONDS = 3.0
+CPU_CALIBRATION_SECONDS = 18.0
+"""A CPU's speed wanders, so it is timed for whatever compiling has left of this."""
 
 
 class Examiner(Protocol):
@@ -60,10 +63,12 @@ def calibrate(
 
     # Workers must stay in step, and a GPU's memory is tried one phase at a time.
     ahead = trainer.team.size == 1 and bool(expected.hardware.device.cores)
+    seconds, started = BRIEF_REHEARSAL_SECONDS, time.monotonic()
     if ahead:
         evaluator = evaluator_for(expected.micro_batches[0])
         compile_ahead(_first_calls(trainer, feed, evaluator, plan, expected))
-    phases = _rehearse_phases(trainer, feed, plan, expected, ahead)
+        seconds = max(seconds, started + CPU_CALIBRATION_SECONDS - time.monotonic())
+    phases = _rehearse_phases(trainer, feed, plan, expected, seconds, ahead)
     in_order = [phases[phase.number] for phase in plan.phases]
     evaluator = evaluator_for(in_order[0].micro_batch)
 
@@ -89,14 +94,19 @@ def _first_calls(
 
 
 def _rehearse_phases(
-    trainer: Trainer, feed: Prefetcher, plan: Plan, expected: Estimate, is_compiled: bool
+    trainer: Trainer,
+    feed: Prefetcher,
+    plan: Plan,
+    expected: Estimate,
+    longest: float,
+    is_compiled: bool,
 ) -> dict[int, Rehearsed]:
     """An error in a phase's speed counts by its share of the run, and so does its timing."""
     whole = expected.training_seconds(plan.steps_left(0))
 
     def rehearse_phase(phase: PhasePlan, micro_batch: int, step_seconds: float) -> Rehearsed:
         own, spare_steps = phase.steps * step_seconds, itertools.count(phase.steps)
-        seconds = min(REHEARSAL_SHARE * own, LONGEST_REHEARSAL_SECONDS * own / whole)
+        seconds = min(REHEARSAL_SHARE * own, longest * own / whole)
         batch = feed.batch(phase, 0)
         return rehearse(
             trainer,
