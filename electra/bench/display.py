@@ -59,7 +59,7 @@ def survey_text(survey: Survey) -> str:
         "",
         *table([[*columns, "memory, GB"], *rows]),
         "",
-        f"Matmul is the measured TFLOPS of one large product. The peak is {peak}.",
+        f"Matmul is the measured TFLOPS of large products. The peak is {peak}.",
     ]
     if hardware.count > 1:
         lines.append(f"One of {hardware.count} devices was timed, so the all-reduce is left out.")

@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     share_of_peak: float
     """Of the card's peak where that is known, else of `matmul_tflops`."""
     matmul_tflops: float
-    """One device's measured rate on one large product."""
+    """One device's measured rate on large products."""
     peak_memory_bytes: int
     spread: float
 
