@@ -99,10 +99,11 @@ class Survey:
                 yield f"{precision} is no faster than fp32 here. The likely cause: {cause}."
 
     def profile(self, folder: Path) -> None:
-        best = self.best()[0]
+        trials = self.best()
+        best = trials[0]
         say(f"Tracing {best.precision} with a micro-batch of {best.micro_batch}.")
         with self._bench(best.precision) as call:
-            rows = [each.micro_batch for each in self.best()]
+            rows = [each.micro_batch for each in trials]
             call(("start", lanes_fill_cores(self.plan, self.hardware[best.precision], rows)))
             call(("profile", self.plan, best.micro_batch, folder))
 

@@ -41,7 +41,7 @@ def score_only(
     task, exam = read_exam(args, model, own)
     out = out or RESULTS / f"{task.name}-scores-{fingerprint_of(name, exam.examples.fingerprint)}"
     _check_may_write(out)
-    runtime.use_gpu(next(iter(runtime.gpus_for(config.job, devices)), None))
+    runtime.use_first_device(config.job, devices)
     hardware = runtime.start_for(config.job)
 
     from electra.downstream.inference import outputs_of

@@ -72,7 +72,7 @@ def rate_scales(model: Model, recipe: Recipe) -> Arrays:
         # The output layer's gradient would soon drown the positions in these channels.
         words[_POSITION] = 0
     return {
-        f"generator.{layout.WORDS}": words * np.float32(recipe.word_rate_gain),
+        layout.GENERATOR_WORDS: words * np.float32(recipe.word_rate_gain),
         f"discriminator.{layout.WORDS}": words,
     }
 
@@ -152,7 +152,7 @@ def _shift(offset: int) -> np.ndarray:
 
 def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, mask_prob: float) -> None:
     # [MASK] is among the tokens that never occur. Silent, it lets its neighbours be heard.
-    weights[f"generator.{layout.WORDS}"][counts == 0] = 0
+    weights[layout.GENERATOR_WORDS][counts == 0] = 0
     weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = np.log(unigram_distribution(counts))
     weights["generator.generator_predictions.LayerNorm.weight"][:] = GENERATOR_HEAD_GAIN
     weights[layout.DETECTOR_BIAS][:] = logit(mask_prob)

@@ -23,6 +23,7 @@ POSITIONS = f"{EMBEDDINGS}.position_embeddings.weight"
 SEGMENT_TABLE = f"{EMBEDDINGS}.token_type_embeddings.weight"
 PROJECTION = "electra.embeddings_project"
 VOCABULARY_BIAS = "generator_lm_head.bias"
+GENERATOR_WORDS = f"generator.{WORDS}"
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 

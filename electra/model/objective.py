@@ -9,12 +9,10 @@ from electra.config.schema import Model, Recipe
 from electra.model import layout, noise
 from electra.model.encoder import Encoder
 from electra.model.init import Arrays, rate_scales
-from electra.model.layout import Weights
+from electra.model.layout import GENERATOR_WORDS, Weights
 from electra.model.masking import Batch
 from electra.model.scores import DETECTION_BINS, DETECTION_LIMIT
 from electra.model.vocabulary_head import predict_tokens, tied
-
-GENERATOR_WORDS = f"generator.{layout.WORDS}"
 
 
 class Outcome(NamedTuple):

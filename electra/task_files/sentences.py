@@ -44,11 +44,10 @@ def read_glue(
 ) -> SentenceTask:
     """`train` and `dev` take the place of the folder's files."""
     spec = glue.find_task(task)
-    dev_files = {"": dev} if dev else {}
-    if folder and not (train and dev):
+    dev_files = _glue_dev_files(spec, folder, dev)
+    if folder and not train:
         folder = glue.task_folder(spec, folder)
-        train = train or glue.find_file(folder, "train")
-        dev_files = dev_files or glue.find_dev_files(spec, folder)
+        train = glue.find_file(folder, "train")
     if train is None:
         where = f"in {folder} or {folder / spec.title}" if folder else "to read"
         raise UserError(
@@ -63,14 +62,18 @@ def read_glue(
 def read_glue_scored(task: str, folder: Path | None, dev: Path | None) -> SentenceTask | None:
     """The development sets alone, if there are any."""
     spec = glue.find_task(task)
-    files = {"": dev} if dev else {}
-    if folder and not dev:
-        files = glue.find_dev_files(spec, glue.task_folder(spec, folder))
+    files = _glue_dev_files(spec, folder, dev)
     sets = {name: _read_glue_file(spec, path) for name, path in files.items()}
     if not sets:
         return None
     first = next(iter(sets.values()))
     return SentenceTask(spec.name, spec.labels, spec.metrics, spec.epochs, first, sets)
+
+
+def _glue_dev_files(task: glue.GlueTask, folder: Path | None, dev: Path | None) -> dict[str, Path]:
+    if dev:
+        return {"": dev}
+    return glue.find_dev_files(task, glue.task_folder(task, folder)) if folder else {}
 
 
 def _read_glue_file(task: glue.GlueTask, path: Path) -> Sentences:

@@ -87,9 +87,9 @@ def use_gpu(index: int | None) -> None:
         _own_gpu()
 
 
-def use_first_device(job: Job) -> int:
+def use_first_device(job: Job, devices: Sequence[int] | None = None) -> int:
     """Open only the first of the devices that a run would use here, and return their number."""
-    gpus = gpu_of_each_worker(gpus_for(job), None, job.gpus)
+    gpus = gpu_of_each_worker(gpus_for(job, devices), None, job.gpus)
     use_gpu(gpus[0])
     return len(gpus)
 
