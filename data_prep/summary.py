@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from data_prep.documents import Tally
+from data_prep.documents import Stats
 from data_prep.manifest import Manifest
 from data_prep.vocab import DEFAULT_VOCABULARY
 
@@ -61,7 +61,7 @@ def _account(manifest: Manifest) -> list[str]:
     dropped = counts["dropped_documents"]
     return [
         f"Source: {sources_of(manifest)}.",
-        *Tally.from_json(counts).summary(),
+        *Stats.from_json(counts).summary(),
         f"Documents dropped: {dropped['duplicate']:,} duplicate, {dropped['no text']:,} no text.",
         f"Documents kept: {manifest.documents:,} ({counts['documents']['held_out']:,} held out), "
         f"with {manifest.text_tokens:,} tokens of text: {counts['pieces_per_word']:.2f} pieces a "

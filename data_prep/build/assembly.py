@@ -42,7 +42,7 @@ def assemble(
         own_files.append(VOCAB_FILE)
 
     spool = Spool(staging.work, vocabulary)
-    tally = spool.fill(corpus, tokenizer)
+    stats = spool.fill(corpus, tokenizer)
     entries = spool.entries()
     lengths = entries["tokens"]
     split = split_documents(entries["hash"], lengths, settings.held_out)
@@ -79,7 +79,7 @@ def assemble(
         sources=[{"path": s.path, "size": s.size, "sha256": s.sha256} for s in stamps] + streams,
         settings=asdict(settings),
         counts={
-            **tally.to_json(),
+            **stats.to_json(),
             "dropped_documents": split.dropped,
             "documents": documents,
             "text_tokens": text_tokens,

@@ -16,7 +16,7 @@ from typing import BinaryIO
 import numpy as np
 
 from data_prep.console import say
-from data_prep.documents import Batch, Corpus, Tally
+from data_prep.documents import Batch, Corpus, Stats
 from data_prep.errors import UserError
 from data_prep.files import read_versioned_json, write_json
 from data_prep.records.packed import id_type
@@ -39,13 +39,13 @@ class Spool:
         self._entries = folder / "documents.bin"
         self._checkpoint = folder / CHECKPOINT_FILE
 
-    def fill(self, corpus: Corpus, library: str) -> Tally:
+    def fill(self, corpus: Corpus, library: str) -> Stats:
         """Tokenize what is not here yet. TensorFlow runs only in workers, never in this process."""
         with self._ids.open("ab") as ids_file, self._entries.open("ab") as entries_file:
             files: list[BinaryIO] = [ids_file, entries_file]
-            done, tally, is_finished = self._resume(files)
+            done, stats, is_finished = self._resume(files)
             if is_finished:
-                return tally
+                return stats
             results = corpus.map(
                 "Tokenizing",
                 _Encoder(self._vocabulary, tokenizers_wordpiece),
@@ -54,16 +54,16 @@ class Spool:
             )
             saved = time.monotonic()
             with closing(results):
-                for (ids, entries), batch_tally in results:
+                for (ids, entries), batch_stats in results:
                     ids_file.write(ids.tobytes())
                     entries_file.write(entries.tobytes())
-                    tally.add(batch_tally)
+                    stats.add(batch_stats)
                     done += 1
-                    if tally.documents and time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
-                        self._save(files, done, tally, is_finished=False)
+                    if stats.documents and time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+                        self._save(files, done, stats, is_finished=False)
                         saved = time.monotonic()
-            self._save(files, done, tally, is_finished=True)
-        return tally
+            self._save(files, done, stats, is_finished=True)
+        return stats
 
     def entries(self) -> np.ndarray:
         return np.fromfile(self._entries, ENTRY)
@@ -84,22 +84,22 @@ class Spool:
                         chunk = bytearray()
             yield np.frombuffer(chunk, self._id_type)
 
-    def _save(self, files: list[BinaryIO], batches: int, tally: Tally, is_finished: bool) -> None:
+    def _save(self, files: list[BinaryIO], batches: int, stats: Stats, is_finished: bool) -> None:
         for file in files:
             file.flush()
             os.fsync(file.fileno())
-        state = {"batches": batches, "is_finished": is_finished, "tally": tally.to_json()}
+        state = {"batches": batches, "is_finished": is_finished, "tally": stats.to_json()}
         sizes = [file.tell() for file in files]
         write_json(self._checkpoint, {"format_version": FORMAT_VERSION, "sizes": sizes, **state})
 
-    def _resume(self, files: list[BinaryIO]) -> tuple[int, Tally, bool]:
+    def _resume(self, files: list[BinaryIO]) -> tuple[int, Stats, bool]:
         """Cut the files back to the last checkpoint, or to nothing if there is no sound one."""
-        sizes, resumed = [0, 0], (0, Tally(), False)
+        sizes, resumed = [0, 0], (0, Stats(), False)
         with suppress(FileNotFoundError, UserError):
             state = read_versioned_json(self._checkpoint, FORMAT_VERSION, "")
             if all(file.tell() >= size for file, size in zip(files, state["sizes"], strict=True)):
                 sizes = state["sizes"]
-                resumed = state["batches"], Tally.from_json(state["tally"]), state["is_finished"]
+                resumed = state["batches"], Stats.from_json(state["tally"]), state["is_finished"]
                 say(f"Resuming an unfinished build after {resumed[1].documents:,} documents.")
         for file, size in zip(files, sizes, strict=True):
             file.truncate(size)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_prep.commands.options import add_corpus_arguments, open_corpus
 from data_prep.console import say
-from data_prep.documents import Batch, Tally
+from data_prep.documents import Batch, Stats
 from data_prep.files import atomic_write
 
 
@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     corpus = open_corpus(args)
-    total = Tally()
+    total = Stats()
     with atomic_write(args.out) as file:
-        for lines, tally in corpus.map("Extracting", _json_lines):
+        for lines, stats in corpus.map("Extracting", _json_lines):
             file.write(lines)
-            total.add(tally)
+            total.add(stats)
     say("\n".join([*total.summary(), f"Wrote {args.out}."]))
 
 

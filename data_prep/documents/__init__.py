@@ -5,6 +5,6 @@ The main process only cuts its sources into batches of bytes, so that workers ca
 
 from data_prep.documents.batches import CONVENTIONS, Batch, Document
 from data_prep.documents.corpus import Corpus
-from data_prep.documents.tally import Tally
+from data_prep.documents.stats import Stats
 
-__all__ = ["CONVENTIONS", "Batch", "Corpus", "Document", "Tally"]
+__all__ = ["CONVENTIONS", "Batch", "Corpus", "Document", "Stats"]

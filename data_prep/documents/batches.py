@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from data_prep.documents.tally import Tally
+from data_prep.documents.stats import Stats
 from data_prep.errors import UserError
 from data_prep.wiki.cutting import RawPage
 from data_prep.wiki.dump import parse_page
@@ -34,14 +34,14 @@ class Batch:
     pages: list[RawPage] = field(default_factory=list)
     text: bytes = b""
     first_line: int = 1
-    tally: Tally = field(default_factory=Tally)
+    stats: Stats = field(default_factory=Stats)
     """Filled in by `documents`."""
 
     def documents(self) -> Iterator[Document]:
         parse = {DUMP: _articles, JSON_LINES: _json_lines, WIKIEXTRACTOR: _wikiextractor}
         for document in parse.get(self.kind, _plain_text)(self):
-            self.tally.documents += 1
-            self.tally.characters += len(document.text)
+            self.stats.documents += 1
+            self.stats.characters += len(document.text)
             yield document
 
     def texts(self) -> list[bytes]:
@@ -65,9 +65,9 @@ class Batch:
 def _articles(batch: Batch) -> Iterator[Document]:
     for article in map(parse_page, batch.pages):
         if isinstance(article, str):
-            batch.tally.skipped_pages[article] += 1
+            batch.stats.skipped_pages[article] += 1
         else:
-            dropped = batch.tally.dropped_characters
+            dropped = batch.stats.dropped_characters
             text = clean(article.wikitext, article.site, dropped, title=article.title)
             yield Document(article.id, article.title, text)
 
@@ -118,7 +118,7 @@ def _wikiextractor(batch: Batch) -> Iterator[Document]:
     def finished() -> Iterator[Document]:
         title = html.unescape(attributes.get("title", ""))
         if paragraphs and html.unescape(paragraphs[0]) == title:
-            batch.tally.dropped_characters["titles"] += len(paragraphs.pop(0))
+            batch.stats.dropped_characters["titles"] += len(paragraphs.pop(0))
         if attributes or paragraphs:
             yield Document(attributes.get("id", ""), title, "\n".join(paragraphs))
 

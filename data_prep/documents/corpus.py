@@ -15,7 +15,7 @@ from data_prep.console import progress, say, warn
 from data_prep.documents import batches as kinds
 from data_prep.documents.batches import AUTO, DUMP, Batch
 from data_prep.documents.cutting import cut_dump, cut_text, kind_of
-from data_prep.documents.tally import Tally
+from data_prep.documents.stats import Stats
 from data_prep.errors import UserError
 from data_prep.sources import is_url, open_source
 from data_prep.wiki.dump import looks_like_index, no_articles
@@ -72,25 +72,25 @@ class Corpus:
         function: Callable[[Batch], Result],
         skip: int = 0,
         in_workers: Callable[[Batch], Result] | None = None,
-    ) -> Generator[tuple[Result, Tally], None, None]:
+    ) -> Generator[tuple[Result, Stats], None, None]:
         """Apply `function` to each batch after the first `skip`, and yield the results in order.
 
         A large corpus goes to worker processes, which use `in_workers` instead if it is given.
         """
-        tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        by_source: defaultdict[str, Stats] = defaultdict(Stats)
         dumps = {}
         with closing(self._replay() if self._copy else self._cut(label)) as cut:
             batches, is_small = _look_ahead(islice(cut, skip, None))
             workers = self._workers or (0 if is_small else all_cores())
             job = _Job(in_workers or function if workers and not is_small else function)
             with closing(map_in_workers(job, batches, workers)) as results:
-                for result, source, kind, tally in results:
-                    tallies[source].add(tally)
+                for result, source, kind, stats in results:
+                    by_source[source].add(stats)
                     if kind == DUMP:
-                        dumps[source] = tallies[source]
-                    yield result, tally
+                        dumps[source] = by_source[source]
+                    yield result, stats
         if not skip:
-            self._check_yield(tallies, dumps)
+            self._check_yield(by_source, dumps)
 
     def no_text(self) -> UserError:
         return UserError(f"There is no text in {self}: it is empty. Give a source that has some.")
@@ -130,9 +130,9 @@ class Corpus:
             among = f", one of {len(self.files):,} files" if len(self.files) > 1 else ""
             say(f"Reading {name}{among}: {_DESCRIPTIONS[kind]}.")
 
-    def _check_yield(self, tallies: dict[str, Tally], dumps: dict[str, Tally]) -> None:
+    def _check_yield(self, by_source: dict[str, Stats], dumps: dict[str, Stats]) -> None:
         barren = [no_articles(n, t.skipped_pages) for n, t in dumps.items() if not t.documents]
-        if not any(tally.documents for tally in tallies.values()):
+        if not any(stats.documents for stats in by_source.values()):
             raise barren[0] if barren else self.no_text()
         for error in barren:
             warn(str(error))
@@ -142,8 +142,8 @@ class Corpus:
 class _Job(Generic[Result]):
     function: Callable[[Batch], Result]
 
-    def __call__(self, batch: Batch) -> tuple[Result, str, str, Tally]:
-        return self.function(batch), batch.source, batch.kind, batch.tally
+    def __call__(self, batch: Batch) -> tuple[Result, str, str, Stats]:
+        return self.function(batch), batch.source, batch.kind, batch.stats
 
 
 def _look_ahead(batches: Iterator[Batch]) -> tuple[Iterator[Batch], bool]:

@@ -66,10 +66,10 @@ def kind_of(source: Source, convention: str) -> str:
 
 
 def cut_dump(source: Source) -> Iterator[Batch]:
-    # Pages that the cutter itself skips are few, and go on the last batch's tally.
+    # Pages that the cutter itself skips are few, and go on the last batch's stats.
     last = Batch(source.name, DUMP)
     size = 0
-    for page in read_pages(source, last.tally.skipped_pages):
+    for page in read_pages(source, last.stats.skipped_pages):
         last.pages.append(page)
         size += len(page.xml)
         if size >= BATCH_BYTES:

@@ -8,14 +8,14 @@ from data_prep.wiki.dump import describe
 
 
 @dataclass
-class Tally:
+class Stats:
     documents: int = 0
     """Articles of dumps and documents of text files, before any is dropped."""
     characters: int = 0
     skipped_pages: Counter[str] = field(default_factory=Counter)
     dropped_characters: Counter[str] = field(default_factory=Counter)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "Stats") -> None:
         self.documents += other.documents
         self.characters += other.characters
         self.skipped_pages += other.skipped_pages
@@ -30,7 +30,7 @@ class Tally:
         }
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Tally":
+    def from_json(cls, content: dict[str, Any]) -> "Stats":
         return cls(
             content["documents_read"],
             content["characters_kept"],
