@@ -1,18 +1,16 @@
 """Building out of sight, one build at a time, and then putting the result in place."""
 
-import fcntl
 import filecmp
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from data_prep.build.spool import CHECKPOINT_FILE
-from data_prep.console import say
 from data_prep.errors import UserError
 from data_prep.files import read_versioned_json, write_json
+from data_prep.locks import lock
 from data_prep.manifest import Manifest
 from data_prep.manifest.schema import MANIFEST_FILE, STAGING_FOLDER
 
@@ -39,7 +37,7 @@ class Staging:
             raise UserError(f"{self.folder} is a file. Give --out a folder.")
         is_new = not self.folder.exists()
         root = self.work.parent
-        with _lock(root / _LOCK_FILE):
+        with lock(root / _LOCK_FILE, f"Waiting for another build in {self.folder}.", wait=True):
             for other in root.iterdir():
                 if other.is_dir() and other != self.work:
                     shutil.rmtree(other)
@@ -104,20 +102,3 @@ class Staging:
         manifest.write(self.folder / MANIFEST_FILE)
         self._journal.unlink()
         self.abandon()
-
-
-def _lock(path: Path) -> BinaryIO:
-    """An open file whose lock is held. The system lets go of it if the process is killed."""
-    while True:
-        # The last holder deletes the file and its folder, perhaps while this process waits.
-        with suppress(FileNotFoundError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            file = path.open("ab")
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                say(f"Waiting for another build in {path.parent.parent}.")
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                return file
-            file.close()

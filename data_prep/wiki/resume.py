@@ -1,6 +1,5 @@
 """The hidden folder beside the output that lets `subset --pages all` go on where it stopped."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -12,8 +11,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from data_prep.console import progress, say, warn
-from data_prep.errors import UserError
 from data_prep.files import read_versioned_json, write_json
+from data_prep.locks import lock
 from data_prep.sources import DamagedSource
 from data_prep.sources.remote import RemoteFile
 from data_prep.wiki.cutting import RawPage
@@ -108,12 +107,7 @@ class WorkFolder:
 def work_folder(out: Path) -> Iterator[WorkFolder]:
     """The folder stays after a failure only if it holds work worth resuming."""
     work = WorkFolder(out.with_name(f".{out.name}.unfinished"))
-    work.path.mkdir(parents=True, exist_ok=True)
-    with (work.path / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(f"Another run is writing {out}. Wait, or give another --out.") from None
+    with lock(work.path / "lock", f"Another run is writing {out}. Wait, or give another --out."):
         resumable = False
         try:
             yield work

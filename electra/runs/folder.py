@@ -1,6 +1,5 @@
 """A run's folder: which request it belongs to, its plan, and whether it has finished."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from data_prep import summary
 from data_prep.errors import UserError
 from data_prep.files import read_versioned_json, write_json
+from data_prep.locks import lock
 from data_prep.manifest import Manifest
 from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
@@ -109,17 +109,11 @@ class Run:
     def claimed(self, request: dict[str, Any]) -> Iterator[None]:
         """Hold the folder for this process, if it is empty or already belongs to `request`."""
         self._check_belongs_to(request)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / ".lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UserError(
-                    f"Another command is training in {self.folder}. Wait for it or stop it. "
-                    "To train beside it, give another folder with --out."
-                ) from None
-            except OSError:
-                pass  # Some cluster file systems have no locks.
+        busy = (
+            f"Another command is training in {self.folder}. Wait for it or stop it. "
+            "To train beside it, give another folder with --out."
+        )
+        with lock(self.folder / ".lock", busy):
             yield
 
     def begin(self, request: dict[str, Any], shards: Manifest) -> None:
