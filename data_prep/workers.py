@@ -1,16 +1,14 @@
 """An ordered map over worker processes.
 
-`multiprocessing` does not fit here. Forking is unsafe once TensorFlow is loaded, spawning runs the
-caller's main module again, and its pools can hang on a killed worker or outlive a killed parent.
-Each of these workers is a new interpreter with a socket of its own, and the end of that socket
-tells either side that the other is gone.
+The pools of `multiprocessing` and loky hang when a worker is killed while it sends a result, and
+their workers outlive a killed parent. Besides, forking is unsafe once TensorFlow is loaded, and
+spawning runs the caller's main module again. Each of these workers is a new interpreter with a
+connection of its own, whose end tells either side that the other is gone.
 """
 
 import gc
 import os
-import pickle
 import signal
-import socket
 import subprocess
 import sys
 import traceback
@@ -18,6 +16,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -99,7 +98,7 @@ class Worker:
         advice: str = "If memory ran out, use fewer --workers. Run the command again.",
     ) -> None:
         self._advice = advice
-        self.channel, far_end = socket.socketpair()
+        self.channel, far_end = Pipe()
         with far_end:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(far_end.fileno())],
@@ -111,9 +110,9 @@ class Worker:
 
     def call(self, message: object) -> Any:
         try:
-            _send(self.channel, message)
-            result, error = _receive(self.channel)
-        except (EOFError, ConnectionError):
+            self.channel.send(message)
+            result, error = self.channel.recv()
+        except (EOFError, OSError):
             status = self.process.wait()
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise UserError(f"A worker process died ({how}). {self._advice}") from None
@@ -127,41 +126,21 @@ class Worker:
         self.channel.close()
 
 
-def _send(channel: socket.socket, message: object) -> None:
-    content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    channel.sendall(len(content).to_bytes(8, "little"))
-    channel.sendall(content)
-
-
-def _receive(channel: socket.socket) -> Any:
-    return pickle.loads(_read(channel, int.from_bytes(_read(channel, 8), "little")))
-
-
-def _read(channel: socket.socket, size: int) -> bytes:
-    content = b""
-    while len(content) < size:
-        if not (more := channel.recv(size - len(content), socket.MSG_WAITALL)):
-            raise EOFError
-        content += more
-    return content
-
-
-def _serve(channel: socket.socket) -> None:
-    function = _receive(channel)
-    _send(channel, (None, None))
+def _serve(channel: Connection) -> None:
+    function = channel.recv()
+    channel.send((None, None))
     while True:
-        _send(channel, _attempt(function, _receive(channel)))
-
-
-def _attempt(function: Callable[[Job], Result], job: Job) -> tuple[Result | None, Exception | None]:
-    try:
-        return function(job), None
-    except Exception as error:
-        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
-        return None, error
+        job = channel.recv()
+        answer: tuple[Any, Exception | None]
+        try:
+            answer = function(job), None
+        except Exception as error:
+            error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+            answer = None, error
+        channel.send(answer)
 
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # Imports and jobs make many objects, and hardly any cycles.
-    with suppress(EOFError, ConnectionError):
-        _serve(socket.socket(fileno=int(sys.argv[1])))
+    with suppress(EOFError, OSError):
+        _serve(Connection(int(sys.argv[1])))

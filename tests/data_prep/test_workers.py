@@ -1,11 +1,12 @@
 import math
 import os
+from contextlib import closing
 
 import psutil
 import pytest
 
 from data_prep.errors import UserError
-from data_prep.workers import map_in_workers
+from data_prep.workers import Worker, map_in_workers
 
 
 def test_results_keep_their_order_and_no_worker_is_left():
@@ -29,3 +30,16 @@ def test_workers_see_no_gpu_and_this_process_still_does(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     assert list(map_in_workers(os.getenv, ["CUDA_VISIBLE_DEVICES"], 1)) == ["-1"]
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
+
+
+def test_a_worker_killed_halfway_through_its_result_is_a_message():
+    def kill_while_sending():
+        assert worker.channel.poll(60)
+        worker.process.kill()
+        return receive()
+
+    with closing(Worker()) as worker:
+        worker.call(bytes)
+        receive, worker.channel.recv = worker.channel.recv, kill_while_sending
+        with pytest.raises(UserError, match="worker process died"):
+            worker.call(20 << 20)
