@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import InstanceOf, TypeAdapter, ValidationError
 
 from data_prep.errors import UserError
 from data_prep.files import read_versioned_json, write_json
@@ -52,10 +53,10 @@ class RowSet:
     tokens: int
     """All that is not padding, [CLS] and [SEP] included."""
     files: tuple[str, ...]
-    shards: tuple[Shard, ...] = field(default=(), repr=False)
+    shards: tuple[Shard, ...] = field(repr=False)
 
     @classmethod
-    def of(cls, seq_len: int, split: str, shards: list[Shard]) -> "RowSet":
+    def of(cls, seq_len: int, split: str, shards: Sequence[Shard]) -> "RowSet":
         rows = sum(shard.rows for shard in shards)
         tokens = sum(shard.tokens for shard in shards)
         files = tuple(shard.path for shard in shards)
@@ -87,7 +88,7 @@ class Manifest:
     settings: dict[str, Any] = field(default_factory=dict)
     counts: dict[str, Any] = field(default_factory=dict)
     """The way from pages to tokens, with what was dropped, by reason."""
-    scanned_counts: np.ndarray | None = field(default=None, compare=False, repr=False)
+    scanned_counts: InstanceOf[np.ndarray] | None = field(default=None, compare=False, repr=False)
     """Takes the place of the counts file, for records that came with no manifest."""
 
     def row_set(self, seq_len: int, split: str) -> RowSet | None:
@@ -125,16 +126,16 @@ class Manifest:
         path = folder / MANIFEST_FILE
         content = read_versioned_json(path, FORMAT_VERSION, fix)
         try:
-            content["sets"] = tuple(_read_set(each) for each in content["sets"])
-            content["other_files"] = tuple(_make(StoredFile, f) for f in content["other_files"])
-            manifest = _make(cls, {**content, "folder": folder})
-            names = [Path(file.path) for file in manifest.stored_files()]
-        except (KeyError, TypeError):
+            # Unknown keys are passed over, so that a later release may add some.
+            manifest = TypeAdapter(cls).validate_python({**content, "folder": folder})
+        except ValidationError:
             raise UserError(f"{path} is damaged, or another program wrote it. {fix}") from None
         # A rebuild deletes the files that the manifest lists.
+        names = [Path(file.path) for file in manifest.stored_files()]
         if any(name.is_absolute() or ".." in name.parts for name in names):
             raise UserError(f"{path} is damaged: it lists files outside its folder. {fix}")
-        return manifest
+        sets = (RowSet.of(each.seq_len, each.split, each.shards) for each in manifest.sets)
+        return replace(manifest, sets=tuple(sets))
 
 
 def file_sha256(path: Path) -> str:
@@ -144,13 +145,3 @@ def file_sha256(path: Path) -> str:
 
 def fingerprint_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def _read_set(content: Mapping[str, Any]) -> RowSet:
-    shards = [_make(Shard, {**s, "offsets": tuple(s["offsets"])}) for s in content["shards"]]
-    return RowSet.of(content["seq_len"], content["split"], shards)
-
-
-def _make(kind: type, content: Mapping[str, Any]) -> Any:
-    """Unknown keys are passed over, so that a later release may add some."""
-    return kind(**{each.name: content[each.name] for each in fields(kind) if each.name in content})

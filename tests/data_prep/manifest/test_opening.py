@@ -59,6 +59,8 @@ def test_a_moved_folder_with_keys_from_a_later_release_opens(manifest):
     [
         ({"format_version": 2}, "Upgrade"),
         ({"sets": 3}, "damaged"),
+        ({"vocab_size": "many"}, "damaged"),
+        ({"other_files": [{"path": 1, "size": 1, "sha256": ""}]}, "damaged"),
         ({"other_files": [{"path": "../corpus.txt", "size": 1, "sha256": ""}]}, "outside"),
     ],
 )
