@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from data_prep.documents import Stats
 from data_prep.manifest import Manifest
+from data_prep.readers.stats import Stats
 from data_prep.vocab import DEFAULT_VOCABULARY
 
 

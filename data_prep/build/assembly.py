@@ -13,7 +13,7 @@ from data_prep.build.spool import Spool
 from data_prep.build.staging import Staging
 from data_prep.build.writing import SetWriter, default_shards
 from data_prep.console import progress, say, warn
-from data_prep.documents import Corpus
+from data_prep.corpus import Corpus
 from data_prep.errors import UserError
 from data_prep.manifest import HELD_OUT, TRAIN, Manifest, RowSet
 from data_prep.manifest.schema import COUNTS_FILE, StoredFile

@@ -14,7 +14,7 @@ from data_prep.build.current import Current, Stamp
 from data_prep.build.settings import Settings
 from data_prep.build.staging import Staging
 from data_prep.console import say, warn
-from data_prep.documents import Corpus
+from data_prep.corpus import Corpus
 from data_prep.errors import UserError
 from data_prep.folders import corpus_path
 from data_prep.manifest import Manifest, open_shards, verify_shards

@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from data_prep.documents import CONVENTIONS, Corpus
+from data_prep.corpus import Corpus
 from data_prep.errors import UserError
+from data_prep.readers.text import CONVENTIONS
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") -> None:

@@ -3,16 +3,19 @@
 import io
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import IO
 
 from data_prep.console import progress, warn
 from data_prep.errors import UserError
-from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage
+from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage, take_head
 from data_prep.sources.compression import decompress
 from data_prep.sources.encoding import to_utf8
 from data_prep.sources.remote import RemoteFile
-from data_prep.sources.stored import LocalFile, Stored
+from data_prep.sources.stored import LocalFile, Stored, open_seekable
+
+_MAGIC_BYTES = 16
 
 
 class DamagedSource(UserError):
@@ -32,9 +35,12 @@ class DamagedSource(UserError):
 class Source(io.BufferedReader):
     """A binary reader that also knows how far it is through the stored, compressed bytes."""
 
-    def __init__(self, stored: Stored, chunks: Chunks) -> None:
+    def __init__(self, stored: Stored, magic: bytes, packed: Chunks, text: Chunks) -> None:
+        self.magic = magic
+        """The first bytes as they are stored, which tell a binary format."""
         self._stored = stored
-        self._chunks = ChunkReader(chunks, stored.name)
+        self._packed = packed
+        self._chunks = ChunkReader(text, stored.name)
         super().__init__(self._chunks, CHUNK_BYTES)
 
     @property
@@ -50,10 +56,13 @@ class Source(io.BufferedReader):
         self._chunks.gather(size)
         return super().peek(size)
 
+    def open_binary(self) -> AbstractContextManager[IO[bytes]]:
+        """The stored bytes as a seekable file, in place of reading or peeking at the text."""
+        return open_seekable(self._stored, self._packed)
+
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[], None]]:
         """Yield a function that shows how much of the source has been read by now."""
-        self.peek()  # A server tells the size with its first bytes.
         shown = 0
         with progress(label, "B", self.size) as advance:
 
@@ -75,9 +84,10 @@ def open_source(name: str, *, allow_truncated: bool = False) -> Iterator[Source]
     """Open a path, `-` for standard input, or an http(s) URL."""
     with ExitStack() as stack:
         stored = stack.enter_context(open_stored(name))
-        unpacked = stack.enter_context(closing(decompress(stored)))
-        chunks = _report_damage(to_utf8(unpacked), stored.name, allow_truncated)
-        yield stack.enter_context(Source(stored, chunks))
+        head, packed = take_head(stored.chunks(), _MAGIC_BYTES)
+        unpacked = stack.enter_context(closing(decompress(stored, head, packed)))
+        text = _report_damage(to_utf8(unpacked), stored.name, allow_truncated)
+        yield stack.enter_context(Source(stored, head[:_MAGIC_BYTES], packed, text))
 
 
 @contextmanager

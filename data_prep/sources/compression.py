@@ -13,7 +13,7 @@ from typing import Protocol
 
 from data_prep.errors import UserError
 from data_prep.sources.bzip2 import unpack_bzip2
-from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage, take_head
+from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage
 from data_prep.sources.stored import LocalFile, Stored
 
 if sys.version_info >= (3, 14):
@@ -40,8 +40,8 @@ class Decompressor(Protocol):
     def decompress(self, data: bytes, max_length: int) -> bytes: ...
 
 
-def decompress(stored: Stored) -> Chunks:
-    head, chunks = take_head(stored.chunks(), 16)
+def decompress(stored: Stored, head: bytes, chunks: Chunks) -> Chunks:
+    """`head` is the start of `chunks`, which are all the stored bytes."""
     magic = _MAGIC.match(head)
     match magic and magic.lastgroup:
         case "bzip2" if isinstance(stored, LocalFile) and stored.size:

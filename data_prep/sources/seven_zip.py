@@ -1,8 +1,7 @@
 """7z archives, streamed. py7zr pushes its output, so it runs in a thread behind a queue."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from queue import Empty, Queue
 from threading import Event, Thread
 from typing import IO, Any, BinaryIO, cast
@@ -12,22 +11,15 @@ from py7zr.io import NullIO, Py7zIO, WriterFactory
 
 from data_prep.errors import UserError
 from data_prep.sources.chunks import CHUNK_BYTES, Chunks, Damage
-from data_prep.sources.stored import LocalFile, Stored
+from data_prep.sources.stored import Stored, open_seekable
 
 
 def unpack_7z(stored: Stored, chunks: Iterator[bytes]) -> Chunks:
     """The archive's files, one after another."""
-    if isinstance(stored, LocalFile) and stored.size is not None:
-        stored.file.seek(0)
-        for chunk in _extract(stored.file, stored.name):
-            stored.consumed = max(stored.consumed, stored.file.tell())
+    with open_seekable(stored, chunks) as file, closing(_extract(file, stored.name)) as unpacked:
+        for chunk in unpacked:
+            stored.consumed = max(stored.consumed, file.tell())
             yield chunk
-        return
-    # The table of contents is at the end, so a pipe or a download has to land on disk first.
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(chunks)
-        copy.seek(0)
-        yield from _extract(copy, stored.name)
 
 
 class _Handover(NullIO, WriterFactory):

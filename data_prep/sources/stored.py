@@ -1,6 +1,9 @@
 """A source's bytes as they are stored, before any decompression."""
 
-from typing import Any, BinaryIO, Protocol, cast
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, BinaryIO, Protocol, cast
 
 from data_prep.sources.chunks import CHUNK_BYTES, Chunks
 
@@ -35,3 +38,16 @@ class LocalFile:
             start += len(chunk)
             self.consumed += len(chunk)
             yield chunk
+
+
+@contextmanager
+def open_seekable(stored: Stored, chunks: Iterator[bytes]) -> Iterator[IO[bytes]]:
+    """For a format with its table of contents at the end. A pipe or a download lands on disk."""
+    if isinstance(stored, LocalFile) and stored.size is not None:
+        stored.file.seek(0)
+        yield stored.file
+        return
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(chunks)
+        copy.seek(0)
+        yield copy

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from data_prep.console import say, warn
-from data_prep.documents import Batch, Corpus
+from data_prep.corpus import Corpus
+from data_prep.readers.base import Batch
 from data_prep.vocab.training import check_size, count_words, merge_counts, train_vocabulary
 from data_prep.vocab.vocabulary import Vocabulary
 from data_prep.words import WordSplitter

@@ -111,7 +111,7 @@ def reference_encoder(vocabulary):
 
 def real_lines(shared, name, limit=None):
     """The paragraphs of a real dump."""
-    from data_prep.documents import Corpus
+    from data_prep.corpus import Corpus
 
     corpus = Corpus([shared / "data/wiki" / name])
     lines = []

@@ -8,9 +8,9 @@ import pytest
 
 from data_prep.build import build
 from data_prep.build.split import MAX_HELD_OUT_TOKENS, split_documents
-from data_prep.documents import cutting
 from data_prep.errors import UserError
 from data_prep.manifest import open_shards
+from data_prep.readers.base import Reader
 from tests.data_prep.corpora import (
     VOCABULARY,
     contents,
@@ -119,7 +119,7 @@ def test_an_empty_input_is_an_error_and_leaves_nothing(content, vocab):
 def test_the_same_bytes_for_any_number_of_workers_and_any_batches(monkeypatch):
     texts = documents(200)
     built(texts, "whole")
-    monkeypatch.setattr(cutting, "BATCH_BYTES", 5000)
+    monkeypatch.setattr(Reader, "batch_bytes", 5000)
     built(texts, "three", workers=3)
     assert contents("whole") == contents("three")
 

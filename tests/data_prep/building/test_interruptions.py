@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from data_prep.build import ensure_shards
-from data_prep.documents import cutting
 from data_prep.errors import UserError
+from data_prep.readers.base import Reader
 from tests.data_prep.corpora import (
     contents,
     data_prep,
@@ -22,8 +22,8 @@ from tests.data_prep.corpora import (
 BATCH_BYTES = 4000
 OFTEN = f"""
 from data_prep.build import spool
-from data_prep.documents import cutting
-spool.SECONDS_BETWEEN_CHECKPOINTS, cutting.BATCH_BYTES = 0, {BATCH_BYTES}
+from data_prep.readers.base import Reader
+spool.SECONDS_BETWEEN_CHECKPOINTS, Reader.batch_bytes = 0, {BATCH_BYTES}
 """
 
 
@@ -42,7 +42,7 @@ def wrapper(*args, **kwargs):
 
 @pytest.fixture
 def command(monkeypatch):
-    monkeypatch.setattr(cutting, "BATCH_BYTES", BATCH_BYTES)
+    monkeypatch.setattr(Reader, "batch_bytes", BATCH_BYTES)
     return ["build", save_text(documents(150)), "--vocab", "train:200"]
 
 

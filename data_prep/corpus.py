@@ -12,28 +12,17 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 from data_prep.console import progress, say, warn
-from data_prep.documents import batches as kinds
-from data_prep.documents.batches import AUTO, DUMP, Batch
-from data_prep.documents.cutting import cut_dump, cut_text, kind_of
-from data_prep.documents.stats import Stats
 from data_prep.errors import UserError
+from data_prep.readers import find_reader
+from data_prep.readers.base import AUTO, Batch, Reader
+from data_prep.readers.stats import Stats
 from data_prep.sources import is_url, open_source
-from data_prep.wiki.dump import looks_like_index, no_articles
 from data_prep.workers import all_cores, map_in_workers
 
 Result = TypeVar("Result")
 
 SMALL_CORPUS_BYTES = 16 << 20
 """Unless workers are asked for, less than this is done sooner than they could start."""
-
-_DESCRIPTIONS = {
-    kinds.DUMP: "a MediaWiki dump",
-    kinds.JSON_LINES: "JSON lines",
-    kinds.WIKIEXTRACTOR: "WikiExtractor's output",
-    kinds.BLANK_LINES: "text with blank lines between documents (see --documents)",
-    kinds.LINES: "text with one document a line (see --documents)",
-    kinds.FILES: "text with one document a file",
-}
 
 
 class Corpus:
@@ -78,19 +67,18 @@ class Corpus:
         A large corpus goes to worker processes, which use `in_workers` instead if it is given.
         """
         by_source: defaultdict[str, Stats] = defaultdict(Stats)
-        dumps = {}
+        readers = {}
         with closing(self._replay() if self._copy else self._cut(label)) as cut:
             batches, is_small = _look_ahead(islice(cut, skip, None))
             workers = self._workers or (0 if is_small else all_cores())
             job = _Job(in_workers or function if workers and not is_small else function)
             with closing(map_in_workers(job, batches, workers)) as results:
-                for result, source, kind, stats in results:
+                for result, source, reader, stats in results:
                     by_source[source].add(stats)
-                    if kind == DUMP:
-                        dumps[source] = by_source[source]
+                    readers[source] = reader
                     yield result, stats
         if not skip:
-            self._check_yield(by_source, dumps)
+            self._check_yield(by_source, readers)
 
     def no_text(self) -> UserError:
         return UserError(f"There is no text in {self}: it is empty. Give a source that has some.")
@@ -104,14 +92,14 @@ class Corpus:
         with progress(label, "B", total) as advance:
             for name in self.files:
                 with open_source(name, allow_truncated=self._allow_truncated) as source:
-                    kind = kind_of(source, self._convention)
-                    if kind == DUMP and len(self.files) > 1 and looks_like_index(source.peek()):
-                        say(f"Passing over {name}, a multistream index: it holds no text.")
+                    reader = find_reader(source, self._convention)
+                    if len(self.files) > 1 and (reason := reader.reason_to_skip(source)):
+                        say(f"Passing over {name}, {reason}.")
                         continue
-                    if source.peek():
-                        self._announce(source.name, kind)
+                    if source.magic:
+                        self._announce(source.name, reader.description)
                     shown = 0
-                    for batch in cut_dump(source) if kind == DUMP else cut_text(source, kind):
+                    for batch in reader.cut(source):
                         advance(source.consumed - shown)
                         shown = source.consumed
                         yield batch
@@ -123,15 +111,16 @@ class Corpus:
         while self._copy.tell() < end:
             yield pickle.load(self._copy)
 
-    def _announce(self, name: str, kind: str) -> None:
+    def _announce(self, name: str, description: str) -> None:
         """Name the first file of each kind."""
-        if kind not in self._announced:
-            self._announced.add(kind)
+        if description not in self._announced:
+            self._announced.add(description)
             among = f", one of {len(self.files):,} files" if len(self.files) > 1 else ""
-            say(f"Reading {name}{among}: {_DESCRIPTIONS[kind]}.")
+            say(f"Reading {name}{among}: {description}.")
 
-    def _check_yield(self, by_source: dict[str, Stats], dumps: dict[str, Stats]) -> None:
-        barren = [no_articles(n, t.skipped_pages) for n, t in dumps.items() if not t.documents]
+    def _check_yield(self, by_source: dict[str, Stats], readers: dict[str, Reader]) -> None:
+        errors = (readers[n].no_documents(n, s) for n, s in by_source.items() if not s.documents)
+        barren = list(filter(None, errors))
         if not any(stats.documents for stats in by_source.values()):
             raise barren[0] if barren else self.no_text()
         for error in barren:
@@ -142,8 +131,8 @@ class Corpus:
 class _Job(Generic[Result]):
     function: Callable[[Batch], Result]
 
-    def __call__(self, batch: Batch) -> tuple[Result, str, str, Stats]:
-        return self.function(batch), batch.source, batch.kind, batch.stats
+    def __call__(self, batch: Batch) -> tuple[Result, str, Reader, Stats]:
+        return self.function(batch), batch.source, batch.reader, batch.stats
 
 
 def _look_ahead(batches: Iterator[Batch]) -> tuple[Iterator[Batch], bool]:
@@ -152,7 +141,7 @@ def _look_ahead(batches: Iterator[Batch]) -> tuple[Iterator[Batch], bool]:
     size = 0
     for batch in batches:
         seen.append(batch)
-        size += len(batch.text) + sum(len(page.xml) for page in batch.pages)
+        size += batch.size
         if size >= SMALL_CORPUS_BYTES:
             return chain(seen, batches), False
     return iter(seen), True

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.documents import cutting
+from data_prep.readers import lines
+from data_prep.readers.base import Reader
 from tests.data_prep.corpora import data_prep
 from tests.data_prep.dumps import dump, multistream, page, save
 
@@ -45,7 +46,7 @@ def texts(*args):
 def test_every_kind_however_it_is_saved_and_wherever_a_batch_ends(content, way, monkeypatch):
     source = save(SAVED_AS[way](content), "source [1]*")
     for size in (1, 7, 1000):
-        monkeypatch.setattr(cutting, "BATCH_BYTES", size)
+        monkeypatch.setattr(Reader, "batch_bytes", size)
         assert texts(source) == TEXTS
 
 
@@ -107,8 +108,8 @@ def test_standard_input(monkeypatch):
 
 
 def test_an_overlong_document_is_cut_and_nothing_is_lost(monkeypatch, capsys):
-    monkeypatch.setattr(cutting, "BATCH_BYTES", 50)
-    monkeypatch.setattr(cutting, "MAX_DOCUMENT_BYTES", 200)
+    monkeypatch.setattr(Reader, "batch_bytes", 50)
+    monkeypatch.setattr(lines, "MAX_DOCUMENT_BYTES", 200)
     words = [f"w{number}" for number in range(300)]
     parts = texts(save(" ".join(words).encode()))
     assert len(parts) > 1 and " ".join(parts).split() == words

@@ -1,0 +1,95 @@
+"""What the formats that are lines of text share: cutting between documents, and numbering."""
+
+import re
+from collections.abc import Iterator
+
+from data_prep.console import warn
+from data_prep.errors import UserError
+from data_prep.readers.base import Batch, Reader
+from data_prep.sources import Source
+from data_prep.sources.chunks import CHUNK_BYTES
+
+MAX_DOCUMENT_BYTES = 16 << 20
+
+_KNOWN_FORMATS = "Give a MediaWiki dump, plain text, JSON lines or WikiExtractor's files."
+_BINARY = re.compile(rb"\0\0|\A%PDF-|\APAR1|\APK\x03\x04|\A\x89PNG")
+_MARKUP = re.compile(rb"<\?xml|<!doctype|<html", re.IGNORECASE)
+_JSON_DOCUMENT = re.compile(rb'\[\s*(?:\{\s*"|"[^\n]*"\s*[,\]])|\{[ \t]*\n\s*"')
+
+
+class LineReader(Reader):
+    """A batch's content is UTF-8 with Unix line ends."""
+
+    whole_documents = re.compile(rb"(?s).*\n")
+    """It matches up to the last place where a document ends."""
+    can_split_documents = True
+
+    def cut(self, source: Source) -> Iterator[Batch]:
+        text = b""
+        line = 1
+        while block := source.read(self.batch_bytes):
+            if block.endswith(b"\r") and source.peek(1).startswith(b"\n"):
+                block += source.read(1)
+            text += _unix_newlines(block)
+            if len(text) < self.batch_bytes:
+                continue
+            if whole := self.whole_documents.match(text):
+                end = whole.end()
+            elif len(text) > MAX_DOCUMENT_BYTES:
+                end = self._end_of_part(text, f"The document at line {line:,} of {source.name}")
+            else:
+                continue
+            yield Batch(self, source.name, text[:end], end, line)
+            line += text.count(b"\n", 0, end)
+            text = text[end:]
+        yield Batch(self, source.name, text, len(text), line)
+
+    def _end_of_part(self, text: bytes, document: str) -> int:
+        """Where to cut a document that is too long to hold."""
+        too_long = f"{document} is over {MAX_DOCUMENT_BYTES >> 20} MB"
+        half = len(text) // 2
+        end = text.rfind(b"\n", half) + 1 or text.rfind(b" ", half) + 1
+        if not (self.can_split_documents and end):
+            raise UserError(f"{too_long} on one line. Split it into shorter documents.")
+        warn(f"{too_long}, so it counts as several.")
+        return end
+
+
+def text_head(source: Source) -> bytes:
+    """The first megabyte, less the white space at its start. A binary file is refused."""
+    head = _unix_newlines(source.peek(CHUNK_BYTES)[:CHUNK_BYTES]).lstrip()
+    if _BINARY.search(head[:4096]):
+        raise UserError(
+            f"{source.name} is a binary file, not text, so leave it out. {_KNOWN_FORMATS}"
+        )
+    return head
+
+
+def refuse_other_formats(name: str, head: bytes) -> None:
+    """Text that no reader takes, and that should not pass for prose."""
+    if _MARKUP.match(head):
+        raise UserError(f"{name} is HTML or XML, and not a MediaWiki dump. {_KNOWN_FORMATS}")
+    if _JSON_DOCUMENT.match(head):
+        raise UserError(
+            f"{name} is one JSON value, not JSON lines. Write one object a line, "
+            "as `jq -c '.[]'` does for an array. If it is prose, give --documents."
+        )
+
+
+def numbered_lines(batch: Batch) -> Iterator[tuple[int, str]]:
+    try:
+        text = batch.content.decode()
+    except UnicodeDecodeError as error:
+        line = batch.first_line + batch.content.count(b"\n", 0, error.start)
+        raise line_error(batch, line, "is not UTF-8", "Save the file as UTF-8.") from None
+    # Files joined by `cat` have byte-order marks in the middle.
+    lines = (line.lstrip("\ufeff").strip() for line in text.split("\n"))
+    return enumerate(lines, batch.first_line)
+
+
+def line_error(batch: Batch, line: int, problem: str, fix: str) -> UserError:
+    return UserError(f"Line {line:,} of {batch.source} {problem}. {fix}")
+
+
+def _unix_newlines(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
