@@ -126,7 +126,16 @@ def test_a_full_cache_and_a_sliced_text_change_nothing(monkeypatch):
     tokenizer = Tokenizer(VOCABULARY)
     for line in [*AWKWARD, "bada,\u0301ku.mo da東京pi"] * 2:
         assert differing(tokenizer, reference_encoder(VOCABULARY), [line, line]) == []
-    assert b"[MASK]" not in tokenizer._numbers
+
+
+def test_a_span_is_split_once_until_the_cache_is_full(monkeypatch):
+    monkeypatch.setattr(module, "MAX_CACHED_SPANS", 3)
+    asked = []
+    wordpiece = LIBRARIES["tokenizers"](VOCABULARY)
+    tokenizer = Tokenizer(VOCABULARY, lambda words: asked.extend(words.split()) or wordpiece(words))
+    for line, times in [("bada bada", 1), ("bada", 1), ("ku mo pi bada", 1), ("bada", 2)]:
+        encode(tokenizer, [line])
+        assert asked.count("bada") == times
 
 
 @pytest.mark.parametrize("unit", ["a!", "a]", "…", "😀"])

@@ -40,6 +40,19 @@ def wrapper(*args, **kwargs):
 """
 
 
+def signal_at_checkpoint(number, name="SIGKILL"):
+    """The same, just before the nth checkpoint takes its place on disk."""
+    return f"""{OFTEN}
+import itertools, os, signal
+checkpoints = itertools.count(1)
+def watch(event, args):
+    is_checkpoint = event == "os.rename" and os.path.basename(args[1]) == "checkpoint.json"
+    if is_checkpoint and next(checkpoints) == {number}:
+        os.kill(os.getpid(), signal.{name})
+sys.addaudithook(watch)
+"""
+
+
 @pytest.fixture
 def command(monkeypatch):
     monkeypatch.setattr(Reader, "batch_bytes", BATCH_BYTES)
@@ -61,14 +74,14 @@ def has_ended(process):
 @pytest.mark.parametrize(
     "moment",
     [
-        ("spool.Spool._save", 9),
-        ("data_prep.build.writing.SetWriter.write", 2),
-        ("data_prep.manifest.Manifest.write", 1),
+        signal_at_checkpoint(9),
+        signal_at("data_prep.build.writing.SetWriter.write", 2),
+        signal_at("data_prep.manifest.Manifest.write", 1),
     ],
     ids=["tokenizing", "packing", "publishing"],
 )
 def test_a_killed_build_looks_unfinished_and_resumes_to_the_same_bytes(command, moment, capsys):
-    with start(*command, "--out", "out", setup=signal_at(*moment)) as process:
+    with start(*command, "--out", "out", setup=moment) as process:
         assert process.wait() == -signal.SIGKILL
     assert data_prep("inspect", "out") == 1
     assert "out holds an unfinished build. To rebuild" in capsys.readouterr().err
@@ -81,7 +94,7 @@ def test_a_killed_build_looks_unfinished_and_resumes_to_the_same_bytes(command, 
 
 
 def test_a_killed_parent_leaves_no_workers_and_training_is_told(command):
-    setup = signal_at("spool.Spool._save", 3, "SIGSTOP")
+    setup = signal_at_checkpoint(3, "SIGSTOP")
     with start(*command, "--workers", 2, setup=setup) as process:
         workers = stopped(process).children()
         process.kill()
@@ -94,7 +107,7 @@ def test_a_killed_parent_leaves_no_workers_and_training_is_told(command):
 
 
 def test_a_killed_worker_is_a_message_and_no_short_data_set(command):
-    setup = signal_at("spool.Spool._save", 3, "SIGSTOP")
+    setup = signal_at_checkpoint(3, "SIGSTOP")
     with start(*command, "--workers", 2, "--out", "out", setup=setup) as process:
         stopped(process).children()[0].kill()
         process.send_signal(signal.SIGCONT)
@@ -105,7 +118,7 @@ def test_a_killed_worker_is_a_message_and_no_short_data_set(command):
 
 
 def test_two_builds_at_once_take_turns(command):
-    setup = signal_at("spool.Spool._save", 3, "SIGSTOP")
+    setup = signal_at_checkpoint(3, "SIGSTOP")
     with start(*command, "--out", "out", setup=setup) as first:
         stopped(first)
         with start(*command, "--out", "out", "--seq-len", 64) as second:

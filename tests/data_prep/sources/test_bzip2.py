@@ -1,5 +1,6 @@
 import bz2
 import random
+import re
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,13 @@ from tests.data_prep.dumps import flip
 PARTS = [b"first " * 9, b"", b"second", b"third " * 3]
 STREAMS = [bz2.compress(part) for part in PARTS]
 PACKED = b"".join(STREAMS)
+BLOCK_MARK, END_MARK = 0x314159265359, 0x177245385090
+
+
+def marks_in(packed):
+    """The bit offsets of the format's two marks."""
+    bits = f"{int.from_bytes(packed):0{8 * len(packed)}b}"
+    return [mark.start() for mark in re.finditer(f"{BLOCK_MARK:048b}|{END_MARK:048b}", bits)]
 
 
 def unpack(data, chunk_size=1 << 20):
@@ -27,16 +35,16 @@ def test_marks_are_found_across_any_chunk_border(parts, chunk_size):
 def test_blocks_at_every_bit_offset():
     text = random.Random(1).randbytes(1_200_000).hex().encode()
     packed = bz2.compress(text, 1)
-    assert {mark % 8 for mark in bzip2._find_marks(packed, 0)} == set(range(8))
+    assert {mark % 8 for mark in marks_in(packed)} == set(range(8))
     assert unpack(packed, 100_000) == text
 
 
 def test_a_mark_that_turns_up_by_chance_inside_a_block():
     # A block lists the byte values that it uses as a bitmap, so these values spell the mark.
-    used = [n for n in range(48) if bzip2._BLOCK_MARK >> 47 - n & 1]
+    used = [n for n in range(48) if BLOCK_MARK >> 47 - n & 1]
     text = bytes(used) * 3
     packed = bz2.compress(text)
-    assert len(bzip2._find_marks(packed, 0)) == 3
+    assert len(marks_in(packed)) == 3
     assert unpack(packed) == text
 
 

@@ -65,7 +65,9 @@ def merges_by_recounting(word_counts):
 @given(st.dictionaries(st.text("abc", min_size=1, max_size=9), st.integers(1, 5), min_size=1))
 def test_merges_equal_those_found_by_recounting_everything(word_counts):
     expected = list(dict.fromkeys(merges_by_recounting(word_counts)))
-    assert list(training._merges(word_counts)) == expected
+    # With room for every piece, none is pruned, and they follow the alphabet as they were made.
+    tokens = training.train_vocabulary(Counter(word_counts), 10_000, cased=False).tokens
+    assert [token for token in tokens if len(token.lstrip("#")) > 1 and token.islower()] == expected
 
 
 def test_counting_is_bounded_and_keeps_the_common_words(monkeypatch):
