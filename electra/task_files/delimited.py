@@ -70,16 +70,29 @@ def split_records(file: Lines, known: Collection[str]) -> list[Record]:
 
 def find_header(records: list[Record], known: Collection[str]) -> int:
     """The index of the header. Rows above it are titles."""
-    top = [fields for _, fields in records[: MAX_TITLE_ROWS + 1]]
+    rows = [fields for _, fields in records[:_SAMPLE_ROWS]]
+    top = rows[: MAX_TITLE_ROWS + 1]
     counts = [_count_known(fields, known) for fields in top]
     for index, count in enumerate(counts):
-        if count >= 2:
+        if count >= 2 and not _is_example(rows, index):
             return index
-    usual = Counter(width(fields) for _, fields in records[:_SAMPLE_ROWS]).most_common(1)[0][0]
+    usual = Counter(map(width, rows)).most_common(1)[0][0]
     for index, fields in enumerate(top):
         if counts[index] or (width(fields) >= usual > 1):
             return index
     return 0
+
+
+def _is_example(rows: list[list[str]], index: int) -> bool:
+    """`comment,question` is no header if it is below a whole row, and others have its label."""
+    columns = width(rows[index])
+    row = rows[index][:columns]
+    if not any(width(above) == columns for above in rows[:index]):
+        return False
+    others = [other for other in rows if width(other) == columns and other[:columns] != row]
+    values = {i: {other[i] for other in others} for i in range(columns) if row[i].strip()}
+    label = min(values, key=lambda column: len(values[column]))
+    return row[label] in values[label]
 
 
 def _count_known(fields: list[str], known: Collection[str]) -> int:

@@ -117,6 +117,24 @@ def test_without_a_header_the_column_that_repeats_is_the_label():
     assert task.train.texts == [(text,) for text in texts]
 
 
+@pytest.mark.parametrize("place", range(1, 6))
+def test_an_example_that_reads_like_a_header_is_kept(place, capsys):
+    rows = [("what is it?", "question"), ("show me", "command"), ("why?", "question")]
+    rows += [("go", "command"), ("stop", "command")]
+    rows.insert(place, ("comment", "question"))
+    task = own(as_csv(rows))
+    assert task.train.texts == read_texts(Path("train.csv"), pairs=False)
+    assert task.train.texts == [(text,) for text, _ in rows]
+    assert [task.labels[i] for i in task.train.targets] == [label for _, label in rows]
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("title", ["Exported,May 2024", "Version,1"])
+def test_a_title_as_wide_as_the_table_is_no_example(title):
+    task = own(f"{title}\ntext,label\na,1\ntext,0\nb,1\nc,0\ntext,label\nd,1\n")
+    assert task.train.texts == [("a",), ("text",), ("b",), ("c",), ("d",)]
+
+
 def test_a_title_is_left_out_aloud(capsys):
     assert own(f"Film reviews,\nMay 2024,\n\n{CLEAN}").train.texts == own(CLEAN).train.texts
     assert "train.csv: what is above line 4" in capsys.readouterr().err
