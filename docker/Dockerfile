@@ -26,12 +26,16 @@ ENV PATH=/opt/venv/bin:$PATH LANG=C.UTF-8 PIP_NO_CACHE_DIR=1
 WORKDIR /workspace/electra
 
 # An editable install of empty packages: the source comes last, so a change to it rebuilds no more.
-COPY pyproject.toml constraints.txt docker/constraints-gpu.txt ./
-COPY scripts/install_horovod.sh scripts/
+COPY pyproject.toml constraints.txt ./
+COPY docker/constraints-*.txt docker/
+COPY scripts/install_horovod.sh scripts/pins.sh scripts/
+# From 530 on, this gets the newest TensorFlow.
+ARG OLDEST_DRIVER=525.60.13
 RUN mkdir configs data_prep electra \
     && touch README.md data_prep/__init__.py electra/__init__.py \
-    && if [ "$VARIANT" = gpu ]; then project='.[cuda]'; else project=.; fi \
-    && pip install --constraint constraints.txt --constraint constraints-gpu.txt --editable "$project"
+    && if [ "$VARIANT" = gpu ]; then project='.[cuda]' driver=$OLDEST_DRIVER; else project=. driver=; fi \
+    && bash scripts/pins.sh "$driver" >/opt/venv/constraints.txt \
+    && pip install --constraint /opt/venv/constraints.txt --editable "$project"
 
 # Horovod links to the NCCL that TensorFlow loads. The base's stand-in for a newer driver goes: it
 # fails on GeForce cards and on most driver branches, and CUDA 12 runs on 525 and later without it.
@@ -65,6 +69,8 @@ RUN python -m compileall -q data_prep electra \
 
 # The base asks for a driver as new as its own CUDA, and would refuse a 525.
 ENV NVIDIA_REQUIRE_CUDA="cuda>=12.0" DATA_PREP_WORKING_DIR=/workspace/electra/data HOME=/tmp
-LABEL electra.variant=$VARIANT
+# In a mounted folder, so that a resume in a new container finds what was compiled.
+ENV ELECTRA_COMPILE_CACHE=/workspace/electra/results/.compile-cache
+LABEL electra.variant=$VARIANT electra.oldest-driver=$OLDEST_DRIVER
 ENTRYPOINT []
 CMD ["/bin/bash"]

@@ -89,5 +89,11 @@ sed -i -e 's/add_subdirectory(third_party\/[a-z0-9_]*gloo/& EXCLUDE_FROM_ALL/' \
 
 quietly "$python" -m pip install --no-build-isolation --no-deps --force-reinstall "$source_folder"
 quietly "$python" -c 'import horovod.tensorflow as horovod; assert horovod.gloo_built()'
+if [[ ${HOROVOD_GPU_OPERATIONS:-} == NCCL ]]; then
+    quietly "$python" -c 'import horovod.tensorflow as horovod; assert horovod.nccl_built()'
+    echo "Installed. Runs with several workers now use Horovod." >&2
+else
+    echo "Installed, without NCCL, so only workers on CPUs use it. For GPUs, run this where" \
+        "nvidia-smi finds one, or with HOROVOD_GPU_OPERATIONS=NCCL." >&2
+fi
 rm -r "$work"
-echo "Installed. Runs with several workers now use Horovod." >&2

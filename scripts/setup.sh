@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Make .venv and install the project in it, with CUDA where there is a GPU.
+# Make .venv and install the project in it, with CUDA and a TensorFlow that suit the driver, if
+# there is a GPU.
 #
 #   bash scripts/setup.sh [EXTRA...]     for example: dev, wandb
 #
@@ -13,22 +14,20 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
     exit 1
 fi
 
-extras=() pins=(--constraint constraints.txt)
+extras=()
 for extra in "$@"; do
     [[ $extra == base ]] || extras+=("$extra")
 done
-if nvidia-smi -L >/dev/null 2>&1; then
-    extras+=(cuda)
-    # The newest CUDA libraries have dropped V100s and older cards.
-    if [[ $(nvidia-smi --query-gpu=compute_cap --format=csv,noheader) =~ [56]\.|7\.0 ]]; then
-        pins+=(--constraint docker/constraints-gpu.txt)
-    fi
-fi
+driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || driver=
+driver=${driver%%$'\n'*}
+[[ $driver =~ ^[0-9]+(\.[0-9]+)+$ ]] || driver=
+[[ -z $driver ]] || extras+=(cuda)
 
 echo "Installing into $PWD/.venv. This takes a few minutes, once." >&2
 [[ -x .venv/bin/pip ]] || "$python" -m venv .venv
 target=$(IFS=,; echo ".${extras[*]:+[${extras[*]}]}")
-if ! .venv/bin/pip install "${pins[@]}" --editable "$target" >.venv/install.log 2>&1; then
+bash scripts/pins.sh "$driver" >.venv/constraints.txt
+if ! .venv/bin/pip install -c .venv/constraints.txt --editable "$target" >.venv/install.log 2>&1; then
     tail -n 20 .venv/install.log >&2
     echo "error: the install failed. All of pip's output is in $PWD/.venv/install.log." >&2
     exit 1

@@ -2,16 +2,13 @@
 
 import csv
 import os
+import re
 import signal
 import subprocess
-from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 
-from electra.training.compile_cache import is_older_than
-from electra.training.runtime import NEWEST_TENSORFLOW
 from tests.conftest import ROOT
 
 
@@ -30,8 +27,9 @@ def calls(name):
     return [call.split("\0") for call in text.split("\0\n\0")[:-1]]
 
 
-def fake_docker(info="echo '[name=seccomp]'", image="echo gpu"):
-    fake("docker", f"case $1 in info) {info};; image) {image};; esac")
+def fake_docker(info="echo '[name=seccomp]'", image="echo gpu", needs="525.60.13"):
+    labels = f"if [[ $* == *variant* ]]; then {image}; else echo {needs}; fi"
+    fake("docker", f"case $1 in info) {info};; image) {labels};; esac")
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +73,19 @@ def test_build_makes_nvidias_image_name_on_the_host_network_from_any_folder():
     assert values(call, "--tag") == ["electra"] and values(call, "--network") == ["host"]
     assert call[-1] == str(ROOT) and Path(*values(call, "--file")).is_file()
     assert not values(call, "--build-arg")
+
+
+@pytest.mark.parametrize(("driver", "chosen"), [("535.54", ["OLDEST_DRIVER=530"]), ("none", [])])
+def test_the_image_has_the_newest_tensorflow_only_where_the_driver_allows_it(driver, chosen):
+    fake("nvidia-smi", f"echo {driver}")
+    assert values(docker_call("build.sh"), "--build-arg") == chosen
+    assert "ARG OLDEST_DRIVER=525" in (ROOT / "docker/Dockerfile").read_text()
+
+
+@pytest.mark.parametrize("label", ["530", ""])
+def test_an_image_for_a_later_driver_is_refused_with_the_command_that_builds_another(label):
+    fake_docker(needs=label)
+    assert re.search("525.60.13.* needs 530 .*scripts/docker/build.sh", refusal("launch.sh"))
 
 
 def test_the_users_build_arguments_come_after_the_cpu_variants():
@@ -178,12 +189,3 @@ def test_bad_input_gets_one_message_with_the_fix(docker, words, fix):
 def test_a_file_in_the_place_of_a_folder_is_refused():
     Path("results").touch()
     assert "cannot make the folder results" in refusal("launch.sh")
-
-
-@pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="the image has the newest")
-def test_the_gpu_pins_suit_the_pinned_tensorflow_and_a_v100():
-    lines = (ROOT / "docker/constraints-gpu.txt").read_text().splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
-    wanted = {each.name: each.specifier for each in map(Requirement, requires("tensorflow"))}
-    assert [name for name, version in pins.items() if version not in wanted[name]] == []
-    assert pins["nvidia-cudnn-cu12"].startswith("9.10.")

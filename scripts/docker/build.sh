@@ -10,6 +10,9 @@ answer_help "$@"
 need_docker
 
 variant=() options=()
+if is_at_least "$(driver_version)" "$driver_of_newest_tensorflow"; then
+    variant=(--build-arg "OLDEST_DRIVER=$driver_of_newest_tensorflow")
+fi
 for option in "$@"; do
     if [[ $option == --cpu ]]; then
         variant=("${cpu_variant[@]}")

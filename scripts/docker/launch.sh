@@ -11,7 +11,6 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 answer_help "$@"
 
-oldest_driver=525.60.13
 command=${1:-/bin/bash} gpus=${2:-} network=${3:-host}
 one_gpu='([0-9]+(:[0-9]+)?|(GPU|MIG)-[[:alnum:]/-]+)'
 quoting="Quote a command of several words, as in: launch.sh 'data_prep subset --pages 10000'"
@@ -19,16 +18,26 @@ quoting="Quote a command of several words, as in: launch.sh 'data_prep subset --
 [[ -z $gpus || $gpus =~ ^(all|none|$one_gpu(,$one_gpu)*)$ ]] ||
     fail "'$gpus' names no GPUs: give all, none, or a list such as 0,2. $quoting"
 
+label() {
+    docker image inspect --format "{{index .Config.Labels \"electra.$1\"}}" -- "$image" 2>/dev/null ||
+        true
+}
+
 check_driver() {
-    local driver
-    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || driver=
-    driver=${driver%%$'\n'*}
-    [[ $driver =~ ^[0-9]+(\.[0-9]+)+$ ]] ||
+    local driver needed
+    driver=$(driver_version)
+    [[ -n $driver ]] ||
         fail "nvidia-smi finds no NVIDIA driver. Install $oldest_driver or later, or use the" \
             "CPU: bash scripts/docker/launch.sh /bin/bash none"
-    printf '%s\n' "$oldest_driver" "$driver" | sort --version-sort --check=quiet ||
+    is_at_least "$driver" "$oldest_driver" ||
         fail "the NVIDIA driver is $driver, but the image's CUDA 12 needs $oldest_driver or" \
             "later. Upgrade it, or use the CPU: bash scripts/docker/launch.sh /bin/bash none"
+    # An image without this label has the newest TensorFlow.
+    needed=$(label oldest-driver)
+    [[ $needed == [0-9]* ]] || needed=$driver_of_newest_tensorflow
+    is_at_least "$driver" "$needed" ||
+        fail "the NVIDIA driver is $driver, but the TensorFlow in '$image' needs $needed or" \
+            "later. Build the image again on this host: bash scripts/docker/build.sh"
 }
 
 # Docker would make a missing folder as root. It reads --mount as CSV, hence the quotes.
@@ -41,8 +50,7 @@ mount_folder() {
 }
 
 need_docker
-variant=$(docker image inspect --format '{{index .Config.Labels "electra.variant"}}' -- "$image" \
-    2>/dev/null) || variant=
+variant=$(label variant)
 [[ $variant == gpu || $variant == cpu ]] ||
     fail "there is no image '$image' of this project. Build it: bash scripts/docker/build.sh"
 
