@@ -4,7 +4,7 @@ import argparse
 import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -16,22 +16,19 @@ from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.micro_batch import lanes_fill_cores
 from electra.planning.plan import Plan
-from electra.training.runtime import find_hardware, start_on
+from electra.training.runtime import ANY_JOB, find_hardware, start_on
 from electra.training.stand_in import feed_for
 
 RATE = 1e-4
 Update = Callable[[object], None]
 
 
-def add_case_options(
-    parser: argparse.ArgumentParser, model: str = "small", rows: int = 16, data: bool = True
-) -> None:
-    parser.add_argument("--model", default=model, help="a preset")
-    parser.add_argument("--rows", type=int, default=rows)
+def add_case_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="small", help="a preset")
+    parser.add_argument("--rows", type=int, default=16)
     parser.add_argument("--seq-len", type=int, default=128)
     parser.add_argument("--layers", type=int, help="default: the model's")
-    if data:
-        parser.add_argument("--data", type=Path, help="shards (default: random ids)")
+    parser.add_argument("--data", type=Path, help="shards (default: random ids)")
 
 
 @dataclass(frozen=True)
@@ -40,12 +37,14 @@ class Case:
     shards: Manifest | None
 
     @classmethod
-    def of(cls, args: argparse.Namespace, optimizer: str = "adamw") -> "Case":
-        settings = {"recipe": "reference", "optimizer": optimizer, "phase2.passes": 0}
+    def of(cls, args: argparse.Namespace, default_recipe: bool = False) -> "Case":
+        """The published recipe has AdamW here, as the peer does."""
+        settings = {} if default_recipe else {"recipe": "reference", "optimizer": "adamw"}
+        settings |= {"phase2.passes": 0}
         settings |= {"layers": args.layers} if args.layers else {}
         settings |= {"global_batch": args.rows, "seq_len": args.seq_len}
         config = load_config(args.model, settings)
-        shards = open_shards(args.data) if getattr(args, "data", None) else None
+        shards = open_shards(args.data) if args.data else None
         corpus = Corpus.of_shards(shards) if shards else Corpus.imagined(10**7, config)
         return cls(plan_budget(config, corpus), shards)
 
@@ -89,15 +88,15 @@ class Ours(Contender):
     recompute: bool = False
 
     def build(self, example) -> Update:
-        self.hardware = hardware = find_hardware(self.precision, None, 1)
+        self.hardware = hardware = find_hardware(replace(ANY_JOB, precision=self.precision))
         start_on(hardware, lanes_fill_cores(self.case.plan, hardware, [len(example.ids)]))
         from electra.bench.workload import new_trainer
 
         trainer = new_trainer(self.case.plan, self.hardware, self.recompute)
-        step = trainer.compile_step(example, micro_batches=1)
+        step = trainer.compile_step(example, len(example.ids))
 
         def update(batch) -> None:
-            step(batch, 0, RATE, True)
+            step(batch, RATE)
             trainer.wait()
 
         return update

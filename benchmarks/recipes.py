@@ -14,7 +14,6 @@ from pathlib import Path
 from data_prep.manifest import Manifest, open_shards
 from electra.config.presets import load_config, parse_setting
 from electra.model.init import initial_weights
-from electra.model.masking import split_batch
 from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import estimate
@@ -51,13 +50,10 @@ def trial(shards: Manifest, settings: dict, tokens: float, hardware: Hardware) -
 
     glance, curve = evaluator(CURVE_TOKENS), []
     for phase, micro_batch in zip(plan.phases, micro_batches, strict=True):
-        step = None
+        step = trainer.compile_step(feed.batch(phase, 0), micro_batch)
         for done in range(phase.steps):
-            parts = split_batch(feed.batch(phase, done), micro_batch)
-            step = step or trainer.compile_step(parts[0], len(parts))
             rate = phase.learning_rate * rate_share(done, phase.steps, phase.warmup_steps, recipe)
-            for index, part in enumerate(parts):
-                step(part, index, rate, True)
+            step(feed.batch(phase, done), rate)
             if (done + 1) % max(1, phase.steps // CURVE_POINTS) == 0:
                 scores = glance()
                 curve.append([round(scores[key], 2) for key in ("masked_lm_loss", "probe_auc")])

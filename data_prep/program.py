@@ -5,7 +5,8 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from types import ModuleType
 from typing import Any
@@ -33,7 +34,11 @@ class _CommandParser(argparse.ArgumentParser):
 
 
 def run_program(
-    name: str, description: str | None, commands: Sequence[ModuleType], argv: Sequence[str] | None
+    name: str,
+    description: str | None,
+    commands: Sequence[ModuleType],
+    argv: Sequence[str] | None,
+    around: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> int:
     """Run one of `commands`: modules with a docstring, `add_arguments` and `run`."""
     parser = argparse.ArgumentParser(prog=name, description=description)
@@ -53,7 +58,8 @@ def run_program(
     args = parser.parse_args(argv)
 
     try:
-        args.handler(args)
+        with around():
+            args.handler(args)
         sys.stdout.flush()
     except UserError as error:
         say(f"error: {error}")

@@ -1,32 +1,93 @@
-"""Importing TensorFlow without its start-up noise."""
+"""Keeping what TensorFlow's native code prints off the terminal.
+
+Part of it comes before TensorFlow reads its own log level, and it has no setting for a file, so
+the file descriptor itself is redirected. `TF_CPP_MIN_LOG_LEVEL=0` lets everything through.
+"""
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from pathlib import Path
+from typing import IO, Any
+
+LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+EVERYTHING, WARNINGS, FATAL_ERRORS = "0", "1", "3"
+# A fatal error ends the process at once, so another one has to show it. That waits on its input.
+_SHOW_FATAL_ERRORS = 'read -r _ || tail -c "+$1" -- "$2" | grep -aE "^F[0-9]|[0-9]: F " >&2'
+
+_terminal: int | None = None
+"""The real standard error, while `logged_to` has taken its descriptor."""
 
 
 @contextmanager
 def quiet_start_up() -> Iterator[None]:
-    """Hold back what native code prints to standard error, and show it only after a failure.
-
-    Part of the noise comes before TensorFlow reads its own log level, so the file descriptor
-    itself is redirected. Setting `TF_CPP_MIN_LOG_LEVEL=0` lets everything through.
-    """
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
+    """Hold back what native code prints, and show it only if an import fails."""
+    if os.environ.setdefault(LEVEL, FATAL_ERRORS) == EVERYTHING or _terminal is not None:
         yield
         return
-    sys.stderr.flush()
-    with tempfile.TemporaryFile() as noise, os.fdopen(os.dup(2), "wb") as real:
-        os.dup2(noise.fileno(), 2)
+    with tempfile.TemporaryFile() as noise, _descriptor_to(noise) as real:
         try:
             yield
         except ImportError:
             noise.seek(0)
-            shutil.copyfileobj(noise, real)
+            with open(real, "wb", closefd=False) as terminal:
+                shutil.copyfileobj(noise, terminal)
             raise
+
+
+def ask_for_warnings() -> None:
+    """For `logged_to`. TensorFlow reads its level once, as it is imported."""
+    os.environ.setdefault(LEVEL, WARNINGS)
+
+
+@contextmanager
+def logged_to(path: Path | None) -> Iterator[None]:
+    """Append what native code prints to a file, or with no `path` drop it.
+
+    Python's own messages still reach the user, and so does a fatal error.
+    """
+    global _terminal
+    if os.environ.get(LEVEL) == EVERYTHING:
+        yield
+        return
+    with ExitStack() as stack:
+        log = stack.enter_context(
+            path.open("a+b") if path else tempfile.TemporaryFile()  # noqa: SIM115
+        )
+        watcher = subprocess.Popen(
+            ["sh", "-c", _SHOW_FATAL_ERRORS, "sh", str(log.tell() + 1), f"/dev/fd/{log.fileno()}"],
+            stdin=subprocess.PIPE,
+            pass_fds=[log.fileno()],
+            start_new_session=True,
+        )
+        stack.callback(watcher.communicate, b"\n")
+        _terminal = stack.enter_context(_descriptor_to(log))
+        if sys.stderr is sys.__stderr__:
+            stream = os.fdopen(_terminal, "w", 1, errors="backslashreplace", closefd=False)
+            stack.enter_context(redirect_stderr(stack.enter_context(stream)))
+        try:
+            yield
         finally:
-            sys.stderr.flush()
-            os.dup2(real.fileno(), 2)
+            _terminal = None
+
+
+def real_stderr() -> int:
+    """The descriptor that leads to the user."""
+    return 2 if _terminal is None else _terminal
+
+
+@contextmanager
+def _descriptor_to(file: IO[Any]) -> Iterator[int]:
+    sys.stderr.flush()
+    real = os.dup(2)
+    os.dup2(file.fileno(), 2)
+    try:
+        yield real
+    finally:
+        sys.stderr.flush()
+        os.dup2(real, 2)
+        os.close(real)

@@ -17,6 +17,7 @@ from electra.commands import (
     report,
     status,
 )
+from electra.training.runtime import gpu_errors_explained
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,4 +25,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         *(presets, plan, pretrain, launch, status, report, evaluate, export),
         *(finetune, predict, bench, doctor),
     ]
-    return run_program("electra", __doc__, commands, argv)
+    return run_program("electra", __doc__, commands, argv, around=gpu_errors_explained)

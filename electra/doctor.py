@@ -4,19 +4,19 @@ import importlib
 import os
 import platform
 import shutil
-import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any, Literal, NamedTuple
 
+from data_prep.errors import UserError
 from data_prep.tensorflow_import import quiet_start_up
+from electra import cuda
 from electra.training import runtime
 from electra.workers.place import DEFAULT_PORT, LOOPBACK, Place
 
 INSTALL_CUDA = "Install CUDA's libraries with `pip install 'tensorflow[and-cuda]=={}'`."
 INSTALL_DLLOGGER = "`pip install git+https://github.com/NVIDIA/dllogger`"
-DRIVER_SECONDS = 20
 
 
 class Finding(NamedTuple):
@@ -38,12 +38,13 @@ def examine() -> Iterator[Finding]:
         tf = runtime.import_tensorflow()
     except Exception as error:  # A broken install fails in many ways.
         fix = "Install it again with `pip install --force-reinstall tensorflow`."
-        yield Finding("tensorflow", "fatal", f"does not load: {_first_line(error)}", fix)
+        yield Finding("tensorflow", "fatal", f"does not load: {cuda.first_line(error)}", fix)
     else:
         yield Finding("tensorflow", "ok", tf.__version__)
         yield _tensorflow_text(tf.__version__)
         yield _gpus(tf)
-        yield from _device_in_use(tf.__version__)
+        yield from _cuda()
+        yield from _device_in_use()
         yield _engine()
     yield _dllogger()
     yield _wandb()
@@ -53,7 +54,7 @@ def _tensorflow_text(tensorflow: str) -> Finding:
     name, wanted = "tensorflow-text", _minor(tensorflow)
     fix = f"Install it with `pip install 'tensorflow-text=={wanted}.*'`."
     instead = "so `tokenizers` stands in, with the same ids"
-    if not (version := _version(name)):
+    if not (version := cuda.installed(name)):
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
             fix = "The install includes it only on Linux x86_64."
         return Finding(name, "optional", f"not installed, {instead}", fix)
@@ -64,25 +65,27 @@ def _tensorflow_text(tensorflow: str) -> Finding:
             importlib.import_module("tensorflow_text")
     except Exception as error:
         fix = fix.replace("pip install", "pip install --force-reinstall --no-deps")
-        return Finding(name, "problem", f"does not load ({_first_line(error)}), {instead}", fix)
+        return Finding(name, "problem", f"does not load ({cuda.first_line(error)}), {instead}", fix)
     return Finding(name, "ok", version)
 
 
 def _gpus(tf: Any) -> Finding:
     details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
     if seen := [each.get("device_name", "GPU") for each in details]:
-        cuda = tf.sysconfig.get_build_info().get("cuda_version")
-        return Finding("gpus", "ok", _counted(seen) + (f", with CUDA {cuda}" if cuda else ""))
+        built = tf.sysconfig.get_build_info().get("cuda_version")
+        return Finding("gpus", "ok", _counted(seen) + (f", with CUDA {built}" if built else ""))
     if not shutil.which("nvidia-smi"):
         fix = "If there is one, install NVIDIA's driver; in a container, pass `--gpus all`."
         return Finding("gpus", "optional", "none, and no NVIDIA driver", fix)
-    if not (cards := _cards_of_the_driver()):
+    if not (driver := cuda.driver()):
         fix = "Run `nvidia-smi` for the cause. A driver that was just updated needs a reboot."
         return Finding("gpus", "problem", "NVIDIA's driver is here, but names no GPU", fix)
 
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards, visible = driver.cards, os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and not _names_a_card(visible, len(cards)):
         fix = f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides them all. Unset it."
+    elif problem := cuda.driver_problem():
+        fix = problem
     elif not tf.test.is_built_with_cuda():
         fix = "This is a build for CPUs. Uninstall it. " + INSTALL_CUDA.format(tf.__version__)
     else:
@@ -91,13 +94,16 @@ def _gpus(tf: Any) -> Finding:
     return Finding("gpus", "problem", f"TensorFlow cannot see {_counted(cards)}", fix)
 
 
-def _cards_of_the_driver() -> list[str]:
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    try:
-        names = subprocess.run(query, capture_output=True, check=True, timeout=DRIVER_SECONDS)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return names.stdout.decode(errors="replace").strip().splitlines()
+def _cuda() -> Iterator[Finding]:
+    if not (driver := cuda.driver()):
+        return
+    yield Finding("driver", "ok", driver.version)
+    ptxas, wanted = cuda.ptxas_version(), f"nvidia-cuda-nvcc-cu12>={cuda.OLDEST_PTXAS}"
+    if ptxas and cuda.release(ptxas) >= cuda.release(cuda.OLDEST_PTXAS):
+        yield Finding("ptxas", "ok", f"{ptxas}, from {cuda.toolkit() or 'the PATH'}")
+    else:
+        found = f"{ptxas} can miscompile for an H100" if ptxas else "not found"
+        yield Finding("ptxas", "problem", found, f"Run {cuda.pip_install(wanted)}.")
 
 
 def _names_a_card(visible: str, cards: int) -> bool:
@@ -106,12 +112,13 @@ def _names_a_card(visible: str, cards: int) -> bool:
     return first.startswith(("GPU-", "MIG-")) or (first.isdecimal() and int(first) < cards)
 
 
-def _device_in_use(tensorflow: str) -> Iterator[Finding]:
+def _device_in_use() -> Iterator[Finding]:
     try:
+        runtime.use_first_device(runtime.ANY_JOB)
         hardware = runtime.start_tensorflow("amp")
     except Exception as error:  # As when XLA finds no ptxas, or the card no free memory.
-        fix = f"Free the device's memory if it is full. {INSTALL_CUDA.format(tensorflow)}"
-        yield Finding("device", "fatal", f"runs nothing: {_first_line(error)}", fix)
+        fix = str(error) if isinstance(error, UserError) else cuda.explain(error)
+        yield Finding("device", "fatal", "runs nothing", fix)
         return
     device = hardware.device
     yield Finding("device", "ok", f"{device.name}, with {device.memory_gb:.0f} GB of memory")
@@ -130,7 +137,7 @@ def _engine() -> Finding:
         return Finding(
             "engine", "optional" if problem == ABSENT else "problem", found, f"{INSTALL}."
         )
-    return Finding("engine", "ok", f"Horovod {_version('horovod')}, for several workers")
+    return Finding("engine", "ok", f"Horovod {cuda.installed('horovod')}, for several workers")
 
 
 def _dllogger() -> Finding:
@@ -138,24 +145,19 @@ def _dllogger() -> Finding:
         from dllogger import JSONStreamBackend  # noqa: F401
     except ImportError:
         # The package of this name on PyPI is not NVIDIA's.
-        impostor = "`pip uninstall nvidia-dllogger`, then " * bool(_version("nvidia-dllogger"))
+        impostor = "`pip uninstall nvidia-dllogger`, then " * bool(
+            cuda.installed("nvidia-dllogger")
+        )
         found = "not installed, and the log has the same lines without it"
         return Finding("dllogger", "optional", found, f"Run {impostor}{INSTALL_DLLOGGER}.")
-    return Finding("dllogger", "ok", _version("dllogger") or "installed")
+    return Finding("dllogger", "ok", cuda.installed("dllogger") or "installed")
 
 
 def _wandb() -> Finding:
-    if version := _version("wandb"):
+    if version := cuda.installed("wandb"):
         return Finding("wandb", "ok", version)
     found = "not installed, and only --wandb needs it"
     return Finding("wandb", "optional", found, "Install it with `pip install wandb`.")
-
-
-def _version(distribution: str) -> str | None:
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def _minor(version: str) -> str:
@@ -164,7 +166,3 @@ def _minor(version: str) -> str:
 
 def _counted(names: list[str]) -> str:
     return " and ".join(f"{count} × {name}" for name, count in Counter(names).items())
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

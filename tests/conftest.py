@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from electra.training.compile_cache import OLDEST_TENSORFLOW, is_older_than
+from electra.cuda import is_older_than
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,7 +21,7 @@ def skip_outside_ci(reason):
 
 def pytest_configure(config):
     """Many processes compile the same small programs, so they share a cache for this run."""
-    if "TF_XLA_FLAGS" not in os.environ and not is_older_than(OLDEST_TENSORFLOW):
+    if "TF_XLA_FLAGS" not in os.environ and not is_older_than((2, 22)):
         cache = tempfile.TemporaryDirectory(prefix="xla-cache-")
         config.add_cleanup(cache.cleanup)
         os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={cache.name}"

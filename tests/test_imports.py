@@ -5,7 +5,18 @@ import ast
 from tests.conftest import ROOT
 
 LOWEST_FIRST = [
-    *("clock", "hashing", "units", "config", "model", "planning", "runs", "export", "workers"),
+    *(
+        "clock",
+        "cuda",
+        "hashing",
+        "units",
+        "config",
+        "model",
+        "planning",
+        "runs",
+        "export",
+        "workers",
+    ),
     *("evaluation", "hub", "report", "training", "task_files", "downstream", "bench", "doctor"),
     *("commands", "cli", "api"),
 ]

@@ -34,9 +34,14 @@ class Product(NamedTuple):
 class Program:
     text: str
     inputs: list[np.ndarray]
-    """The batch's arrays, and the rate."""
     variables: list[tf.Variable]
-    """The arguments after `inputs`. The results are their new values, in the same order."""
+    """The arguments after `inputs`."""
+
+    @property
+    def changed(self) -> list[tf.Variable]:
+        """Those whose new values are the last results, each written over its argument."""
+        numbers = re.findall(r"parameter_number = (\d+)", self.text)
+        return [self.variables[int(each) - len(self.inputs)] for each in numbers]
 
     @property
     def arguments(self) -> int:
@@ -56,8 +61,8 @@ class Program:
 
 def lower(trainer: Trainer, batch: Any, rate: float) -> Program:
     """Nothing is compiled or run, so a GPU's batch of any model takes only seconds."""
-    step = trainer.compile_step(batch, micro_batches=1)
-    return lower_call(lambda batch, rate: step(batch, 0, rate, True), (batch, rate))
+    step = trainer.compile_step(batch, micro_batch=len(batch[0]))
+    return lower_call(lambda loaded: step.run(loaded, 0), (step.load(batch, rate),))
 
 
 def lower_call(function: Any, arguments: tuple[Any, ...]) -> Program:

@@ -1,13 +1,12 @@
 """Timing a plan's step in one precision, at several micro-batches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_prep.manifest import Manifest
 from electra.bench.apart import memory_bytes
 from electra.config.schema import Job, Precision
-from electra.model.masking import split_batch
 from electra.planning import costs
 from electra.planning.hardware import Hardware
 from electra.planning.plan import PhasePlan, Plan
@@ -41,7 +40,7 @@ class Trial(NamedTuple):
 
 def find_here(job: Job, precision: Precision) -> Hardware:
     """What a run would use. Only its first device is opened."""
-    return runtime.find_hardware(precision, job.xla, runtime.use_first_device(job))
+    return runtime.find_hardware(replace(job, precision=precision), runtime.use_first_device(job))
 
 
 @dataclass
@@ -58,7 +57,8 @@ class Bench:
     _trainer: "Trainer | None" = None
 
     def __call__(self, words: tuple[Any, ...]) -> Any:
-        return getattr(self, words[0])(*words[1:])
+        with runtime.gpu_errors_explained():
+            return getattr(self, words[0])(*words[1:])
 
     def find(self) -> Hardware:
         return find_here(self.job, self.precision)
@@ -75,7 +75,10 @@ class Bench:
 
         from electra.training.rehearsal import rehearse_at
 
-        hardware, (trainer, batch) = self._hardware, self._trainer_and_batch(plan, phase)
+        hardware, (trainer, batch) = (
+            self._hardware,
+            self._trainer_and_batch(plan, phase, micro_batch),
+        )
         try:
             rehearsed = rehearse_at(trainer, batch, micro_batch, self.seconds)
         except tf.errors.ResourceExhaustedError:
@@ -103,22 +106,29 @@ class Bench:
         """Trace the last micro-batches of an update of the first phase, and the update."""
         import tensorflow as tf
 
-        trainer, batch = self._trainer_and_batch(plan, plan.phases[0])
-        parts = split_batch(batch, micro_batch)
-        step = trainer.compile_step(parts[0], len(parts))
+        trainer, batch = self._trainer_and_batch(plan, plan.phases[0], micro_batch)
+        step = trainer.compile_step(batch, micro_batch)
+        parts, loaded = step.micro_batches, step.load(batch, 0.0, keep=False)
 
         def run(index: int) -> None:
-            step(parts[index], index, 0.0, False)
+            step.run(loaded, index)
             trainer.wait()
 
-        run(len(parts) - 1)
+        run(parts - 1)
         with tf.profiler.experimental.Profile(str(folder)):
             for number in range(PROFILED_MICRO_BATCHES):
                 with tf.profiler.experimental.Trace("train", step_num=number, _r=1):
-                    run(max(0, len(parts) - PROFILED_MICRO_BATCHES + number))
+                    run(max(0, parts - PROFILED_MICRO_BATCHES + number))
 
-    def _trainer_and_batch(self, plan: Plan, phase: PhasePlan) -> tuple["Trainer", Any]:
+    def _trainer_and_batch(
+        self, plan: Plan, phase: PhasePlan, micro_batch: int
+    ) -> tuple["Trainer", Any]:
         from electra.bench.workload import new_trainer
+        from electra.training.attention_check import use_fused_attention
 
-        self._trainer = self._trainer or new_trainer(plan, self._hardware, self.job.recompute)
+        if not self._trainer:
+            fused = use_fused_attention(
+                replace(plan, phases=(phase,)), self._hardware, [micro_batch]
+            )
+            self._trainer = new_trainer(plan, self._hardware, self.job.recompute, fused)
         return self._trainer, feed_for(plan, self.shards, self._hardware.count).batch(phase, 0)

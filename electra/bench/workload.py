@@ -18,10 +18,13 @@ from electra.training.step import Trainer
 CPU_MATRIX_SIDE, GPU_MATRIX_SIDE = 1_536, 8_192
 
 
-def new_trainer(plan: Plan, hardware: Hardware, recompute: bool = False) -> Trainer:
+def new_trainer(
+    plan: Plan, hardware: Hardware, recompute: bool = False, fused_attention: bool = False
+) -> Trainer:
     recipe = plan.recipe_settings
     weights = initial_weights(plan.model, recipe, np.ones(plan.vocab_size), plan.seed)
-    return trainer_on(hardware, partial(Objective, plan.model, recipe), weights, recompute)
+    objective = partial(Objective, plan.model, recipe)
+    return trainer_on(hardware, objective, weights, recompute, fused_attention=fused_attention)
 
 
 def matmul_flops(hardware: Hardware, seconds: float) -> float:

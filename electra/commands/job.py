@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from data_prep.errors import UserError
+from data_prep.tensorflow_import import ask_for_warnings, logged_to
 from electra.commands.options import Launch
 from electra.config.schema import Config, Job
 from electra.planning.hardware import Hardware
@@ -38,8 +39,10 @@ class Work:
 
 def train(job: Job, prepare: Callable[[], Work], launch: Launch, started: float) -> None:
     """Only the chief calls `prepare`."""
+    ask_for_warnings()
     if place := find_place():
-        status = _work_in_job(place, job, prepare, launch, started)
+        with logged_to(None) if place.rank else nullcontext():
+            status = _work_in_job(place, job, prepare, launch, started)
     else:
         status = _lead(prepare(), launch, started, None)
     if status:
@@ -86,7 +89,10 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
                 f"{run.folder}."
             )
             return 0
-        with nullcontext(joined) if joined else _own_team(config.job, launch) as team:
+        with (
+            logged_to(run.tensorflow_log),
+            nullcontext(joined) if joined else _own_team(config.job, launch) as team,
+        ):
             from electra.training.follower import assign
             from electra.training.session import Session
 

@@ -40,7 +40,7 @@ def _prepare(request: Request, shards: Manifest, launch: Launch) -> Work:
     if not launch.run_for(described).has_plan:
         check_can_continue(config.job.init_from, shards)
         # Planning for the preset's machine refuses what does not fit before TensorFlow is loaded.
-        plan(Hardware.named_by(config.job))
+        plan(Hardware.expected_by(config.job))
 
     def course() -> "Course":
         from electra.training.course import Pretraining

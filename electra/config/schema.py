@@ -95,6 +95,8 @@ class Job:
     precision: Precision = "amp"
     xla: bool | None = None
     """Whether XLA compiles the whole step. Unset, it does on a GPU."""
+    fused_attention: bool | None = None
+    """Whether cuDNN's attention is used where it can be. Unset, it is if it passes a check."""
     compress_gradients: bool = False
     """Whether workers exchange their gradients in float16."""
     seed: Annotated[int, Ge(0), Lt(2**63)] = 42

@@ -1,13 +1,12 @@
 """Fine-tuning as a course for the session that pretraining uses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from electra.downstream.examples import Examples
 from electra.downstream.exams import Exam, Graded, scores_line
@@ -116,11 +115,12 @@ class TaskExaminer(Inference):
         examples: Examples,
         training_length: int,
         objective: TaskObjective,
-        weights: Mapping[str, tf.Variable],
+        weights: Callable[[], layout.Weights],
         *,
         micro_batch: int,
         xla: bool,
         team: Team,
+        tactics: object,
     ) -> None:
         network, task, tokens = objective.network, objective.task, micro_batch * training_length
         super().__init__(network, task, weights, examples, objective.dtype, tokens, xla, team)

@@ -1,5 +1,6 @@
 """Running a fine-tuned model over examples, shared among the workers."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,7 +12,7 @@ from electra.downstream.packing import EMPTY, Packed, Packing
 from electra.hub.pretrained import Pretrained
 from electra.model.cores import call_each
 from electra.model.encoder import Encoder
-from electra.model.fusion import unfused
+from electra.model.fusion import unfused, with_weights
 from electra.model.layout import Network, Weights
 from electra.model.masking import split_batch, take_rows, worker_rows
 from electra.planning.hardware import Hardware
@@ -29,7 +30,7 @@ class Inference:
         self,
         network: Network,
         task: Task,
-        weights: Weights,
+        weights: Callable[[], Weights],
         examples: Examples,
         dtype: tf.DType = tf.float32,
         tokens_at_once: int = TOKENS_AT_ONCE,
@@ -45,11 +46,10 @@ class Inference:
         at_once = min(len(rows.ids), max(1, tokens_at_once // packing.seq_len))
         self.micro_batches = [(part,) for part in split_batch(rows, at_once)]
 
-        def tally(batch: Packed) -> dict[str, tf.Tensor]:
-            values = {name: tf.convert_to_tensor(weight) for name, weight in weights.items()}
+        def tally(values: Weights, batch: Packed) -> dict[str, tf.Tensor]:
             return {"outputs": predictions(Encoder(network, values, dtype), task, batch)}
 
-        self.tally = tf.function(tally, jit_compile=xla, autograph=False)
+        self.tally = with_weights(tally, weights, xla)
 
     def outputs(self) -> np.ndarray:
         """A row of `heads.predictions` for each example, in their order."""
@@ -66,6 +66,6 @@ def outputs_of(model: Pretrained, task: Task, examples: Examples, hardware: Hard
     """Of a stored model, in this process alone."""
     weights = {name: tf.Variable(values) for name, values in model.weights.items()}
     dtype = tf.as_dtype(DTYPES[hardware.precision])
-    inference = Inference(model.network, task, weights, examples, dtype)
+    inference = Inference(model.network, task, lambda: weights, examples, dtype)
     with unfused() if len(inference.micro_batches) < WORTH_COMPILING else nullcontext():
         return inference.outputs()

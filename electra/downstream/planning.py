@@ -28,7 +28,7 @@ KEYS = (
     *RECIPE,
     *("epsilon", "weight_decay", "clip_norm", "dropout", "decay_share", "word_rate_gain"),
     *("global_batch", "micro_batch", "learning_rate", "warmup_steps"),
-    *("machine", "gpus", "precision", "xla", "recompute", "compress_gradients"),
+    *("machine", "gpus", "precision", "xla", "fused_attention", "recompute", "compress_gradients"),
     *("seed", "init_from", "log_every", "save_every"),
 )
 BATCH = 32

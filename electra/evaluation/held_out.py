@@ -4,7 +4,7 @@ The rows, the masks and the probe come from one fixed seed, so the scores of any
 same shards can be compared. The exception is `disc_auc`, which depends on the run's own generator.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,10 +18,12 @@ from data_prep.vocab import Vocabulary
 from electra.hashing import hash_together, uniform
 from electra.model import scores
 from electra.model.cores import call_each
+from electra.model.fusion import with_weights
 from electra.model.init import logit, unigram_distribution
-from electra.model.layout import DETECTOR_BIAS
+from electra.model.layout import DETECTOR_BIAS, Weights
 from electra.model.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.model.objective import Objective, detect, detection_histogram
+from electra.model.tactics import PLAIN, Tactics
 from electra.planning.hardware import Hardware
 from electra.planning.plan import Plan
 from electra.training.shuffle import ShuffledRows
@@ -78,15 +80,15 @@ class Evaluator:
     def __init__(
         self,
         objective: Objective,
-        weights: Mapping[str, tf.Variable],
+        weights: Callable[[], Weights],
         held_out: HeldOut,
         micro_batch: int,
         xla: bool,
         team: Team = ALONE,
+        tactics: Tactics = PLAIN,
     ) -> None:
         self._team = team
         self._objective = replace(objective, recipe=replace(objective.recipe, dropout=0.0))
-        self._weights = weights
         self._unigram_loss = held_out.unigram_loss
         own = worker_rows(held_out.rows, team.rank, team.size)
         self.micro_batches = list(
@@ -97,7 +99,7 @@ class Evaluator:
             )
         )
         self._first_rows = take_rows(held_out.batch, own.start, own.start + SAMPLE_ROWS)
-        self.tally = tf.function(self._tally, jit_compile=xla, autograph=False)
+        self.tally = with_weights(tactics.applied()(self._tally), weights, xla)
 
     def __call__(self) -> dict[str, float]:
         parts = call_each(self.tally, self.micro_batches)
@@ -110,7 +112,7 @@ class Evaluator:
             for name in (*self._objective.tally_shapes(), "probe")
         }
         probe = totals.pop("probe")
-        shares = totals["detections"].sum(axis=1) / totals["detections"].sum()
+        shares = totals["detections"].sum(axis=1) / (totals["detections"].sum() or 1)
         return {
             **scores.summarise(totals, batches=1),
             "unigram_loss": self._unigram_loss,
@@ -122,8 +124,9 @@ class Evaluator:
     def samples(self, vocabulary: Vocabulary) -> list[list[dict[str, Any]]]:
         """The first rows of the latest evaluation, token by token, for a person to read."""
         batch = self._first_rows
-        rows = zip(batch.ids, *self._seen, batch.token_weights, strict=False)
-        tokens = vocabulary.tokens
+        tokens, (corrupted, suspicion) = vocabulary.tokens, self._seen
+        # Under a stand-in driver, the ids are whatever was in the memory.
+        rows = zip(batch.ids, corrupted % len(tokens), suspicion, batch.token_weights, strict=False)
         return [
             [
                 {"token": tokens[seen], "original": tokens[true], "suspicion": round(float(p), 3)}
@@ -134,8 +137,8 @@ class Evaluator:
             if row[-1].any()
         ]
 
-    def _tally(self, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
-        weights = {name: weight.value() for name, weight in self._weights.items()}
+    def _tally(self, stored: Weights, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
+        weights = dict(stored)
         # Trained with more masks, the discriminator expects more replacements than it will meet.
         weights[DETECTOR_BIAS] += logit(MASK_PROB) - logit(self._objective.recipe.mask_prob)
         _, discriminator = self._objective.encoders(weights)
@@ -163,4 +166,4 @@ def evaluate_weights(
     variables = {name: tf.Variable(values) for name, values in weights.items()}
     micro_batch = max(1, TOKENS_AT_ONCE // held_out.seq_len)
     objective = Objective(plan.model, plan.recipe_settings)
-    return Evaluator(objective, variables, held_out, micro_batch, hardware.xla)()
+    return Evaluator(objective, lambda: variables, held_out, micro_batch, hardware.xla)()

@@ -77,10 +77,13 @@ class Encoder:
     ) -> tf.Tensor:
         # A gather's gradient would have all of a GPU's threads add to the same two rows.
         first, second = tf.unstack(self.weights[layout.SEGMENT_TABLE])
-        by_segment = tf.where(segments[..., None] > 0, second, first)
-        summed = tf.gather(self.weights[layout.WORDS], ids) + by_segment + places
+        # Flat, since XLA would transpose the rows that a gather in two dimensions gives.
+        by_segment = tf.where(tf.reshape(segments, [-1, 1]) > 0, second, first)
+        words = tf.gather(self.weights[layout.WORDS], tf.reshape(ids, [-1]))
+        size = self.network.embedding_size
+        places = tf.reshape(tf.broadcast_to(places, [*dimensions(ids), size]), [-1, size])
         hidden = kernels.norm_dropout(
-            tf.reshape(summed, [-1, self.network.embedding_size]),
+            words + by_segment + places,
             *self._pair(f"{layout.EMBEDDINGS}.LayerNorm"),
             keys=keys if self.dropout else None,
             rate=self.dropout,

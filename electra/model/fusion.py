@@ -29,6 +29,16 @@ def compiled(function: Function) -> Function:
     return tf.function(function, jit_compile=True, autograph=False)
 
 
+def with_weights(function: Function, read_weights: Callable[[], Any], xla: bool) -> Function:
+    """`function`, traced, with the weights as they are at each call for its first argument."""
+    inner = compiled(function) if xla else function
+
+    def call(*inputs: Any) -> Any:
+        return inner(tf.nest.map_structure(tf.convert_to_tensor, read_weights()), *inputs)
+
+    return tf.function(call, autograph=False)
+
+
 def kernel(function: Function) -> Function:
     """A `compiled` part of the model, which `unfused` turns back into plain operations."""
     return _unless_off(compiled(function), function)

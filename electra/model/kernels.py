@@ -4,6 +4,7 @@ They take and give the compute type, and work in float32. The gradients are writ
 XLA on a CPU stores every operand of a sum, and derived gradients have twice as many sums.
 """
 
+import functools
 import math
 from statistics import NormalDist
 from typing import Any
@@ -30,6 +31,29 @@ def column_sums(values: tf.Tensor) -> tf.Tensor:
 def stacked(*matrices: tf.Tensor) -> Any:
     """Matrices of one shape, one below the other."""
     return tf.concat(matrices, 0), lambda upstream: tf.split(upstream, len(matrices))
+
+
+@with_gradient
+def shared(values: tf.Tensor, *, users: int) -> Any:
+    """`values` for each user. Their gradients add up in turn, so cuBLAS can add each as part of
+    its product. TensorFlow's own sum would take a pass over memory."""
+    # XLA looks for the product on the left.
+    return [values] * users, lambda *upstream: functools.reduce(lambda a, b: b + a, upstream)
+
+
+@with_gradient
+def add_bias(product: tf.Tensor, bias: tf.Tensor) -> Any:
+    """In the compute type, so that cuBLAS adds it as part of the product."""
+    return product + tf.cast(bias, product.dtype), lambda each: (each, column_sums(each))
+
+
+@with_gradient
+def matrix_times_vector(matrix: tf.Tensor, vector: tf.Tensor) -> Any:
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        of_matrix = tf.cast(upstream[:, None] * vector, matrix.dtype)
+        return of_matrix, tf.reduce_sum(_wide(matrix) * upstream[:, None], 0)
+
+    return tf.reduce_sum(_wide(matrix) * vector, 1), gradients
 
 
 @with_gradient
@@ -197,6 +221,28 @@ def _add_norm(
     branch = noise.dropout(_wide(product) + bias, keys, rate)
     standard, factor = _standardised(branch + _wide(residual))
     return tf.cast(standard * gain + shift, product.dtype), tf.cast(standard, product.dtype), factor
+
+
+@with_gradient
+def add_norm_in_product(
+    product: tf.Tensor, bias: tf.Tensor, residual: tf.Tensor, gain: tf.Tensor, shift: tf.Tensor
+) -> Any:
+    """`dropout_add_norm` with no dropout, in the fewest passes over a GPU's memory.
+
+    cuBLAS makes both sums as part of the product, one pass finds both moments, and the backward
+    pass standardises the sum again instead of keeping a second array.
+    """
+    summed = _wide(product + tf.cast(bias, product.dtype) + residual)
+    mean = _mean(summed)
+    variance = tf.maximum(_mean(tf.square(summed)) - tf.square(mean), 0.0)
+    factor = tf.math.rsqrt(variance + LAYER_NORM_EPSILON)
+    standard = (summed - mean) * factor
+
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        of_sum, of_gain, of_shift = _norm_gradient(upstream, standard, factor, gain)
+        return of_sum, column_sums(of_sum), of_sum, of_gain, of_shift
+
+    return tf.cast(standard * gain + shift, product.dtype), gradients
 
 
 @kernel

@@ -1,15 +1,16 @@
 """One Transformer layer, as a function of its input and its weights."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from electra.model import float8, kernels
+from electra.model.cudnn_attention import attend
 from electra.model.fusion import recomputed, repeated
-from electra.model.layout import Weights
+from electra.model.layout import ATTENTION_PARTS, Weights
 from electra.model.tactics import IN_FORCE
 
-ATTENTION_PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
 PARTS = (
     *ATTENTION_PARTS,
     "attention.output.dense",
@@ -40,12 +41,60 @@ def run_layer(
         keys=keys,
         rate=rate,
         in_float8=tactics.float8,
+        fused_attention=tactics.fused_attention,
+        on_gpu=tactics.on_gpu,
     )
 
 
 def dimensions(values: tf.Tensor) -> list[Any]:
     """Numbers where they are known, as in training. A SavedModel takes any shape."""
     return [size or tf.shape(values)[axis] for axis, size in enumerate(values.shape)]
+
+
+def plain_attention(
+    hidden: tf.Tensor,
+    weights: Weights,
+    heads: int,
+    padding: tf.Tensor,
+    keys: tf.Tensor = None,
+    rate: float = 0.0,
+    in_float8: bool = False,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The heads' outputs side by side, and `hidden` for the residual connection."""
+    length = dimensions(padding)[-1]
+    query, key, value = kernels.split_heads(
+        _product(hidden, weights, ATTENTION_PARTS, in_float8),
+        *(weights[f"{part}.bias"] for part in ATTENTION_PARTS),
+        length=length,
+        heads=heads,
+    )
+    attention = kernels.softmax_dropout(
+        tf.matmul(query, key, transpose_b=True),
+        scale=query.shape[-1] ** -0.5,
+        padding=padding,
+        keys=keys,
+        rate=rate,
+    )
+    return kernels.join_heads(tf.matmul(attention, value), length=length), hidden
+
+
+def cudnn_attention(
+    hidden: tf.Tensor, weights: Weights, heads: int, padding: tf.Tensor, in_float8: bool = False
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The same without dropout, for rows of one text that ends where its padding begins.
+
+    Two biases are left out, which saves passes over memory. The key's adds the same to all of a
+    query's scores, and changes nothing. The value's is for the caller to add to the result.
+    """
+    residual, *inputs = kernels.shared(hidden, users=1 + len(ATTENTION_PARTS))
+    # Three products, since cuDNN takes three whole arrays, and cutting one apart would copy it.
+    query, key, value = (
+        _product(each, weights, [part], in_float8)
+        for each, part in zip(inputs, ATTENTION_PARTS, strict=True)
+    )
+    query = kernels.add_bias(query, weights["attention.self.query.bias"])
+    lengths = tf.reduce_sum(tf.cast(tf.squeeze(padding, [1, 2]) == 0, tf.int32), -1)
+    return attend(query, key, value, lengths=lengths, heads=heads), residual
 
 
 def _layer(
@@ -56,49 +105,49 @@ def _layer(
     keys: tf.Tensor,
     rate: float,
     in_float8: bool,
+    fused_attention: bool,
+    on_gpu: bool,
 ) -> tf.Tensor:
     weights = dict(zip(WEIGHT_NAMES, tensors, strict=True))
 
-    def product(inputs: tf.Tensor, *parts: str) -> tf.Tensor:
-        matrix, *others = (tf.cast(weights[f"{part}.weight"], inputs.dtype) for part in parts)
-        if others:
-            matrix = kernels.stacked(matrix, *others)
-        if in_float8:
-            return float8.product(inputs, matrix)
-        return tf.matmul(inputs, matrix, transpose_b=True)
-
     def add(part: str, inputs: tf.Tensor, residual: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-        return kernels.dropout_add_norm(
-            product(inputs, f"{part}.dense"),
+        operands = (
+            _product(inputs, weights, [f"{part}.dense"], in_float8),
             weights[f"{part}.dense.bias"],
             residual,
             weights[f"{part}.LayerNorm.weight"],
             weights[f"{part}.LayerNorm.bias"],
-            keys=keys,
-            rate=rate,
         )
+        if on_gpu and not rate:
+            return kernels.add_norm_in_product(*operands)
+        return kernels.dropout_add_norm(*operands, keys=keys, rate=rate)
 
     # Unused keys would only make XLA compile anew for each number of rows.
     attention_keys, first_keys, second_keys = tf.unstack(keys) if rate else [None] * 3
-    length = dimensions(padding)[-1]
-    query, key, value = kernels.split_heads(
-        product(hidden, *ATTENTION_PARTS),
-        *(weights[f"{part}.bias"] for part in ATTENTION_PARTS),
-        length=length,
-        heads=heads,
-    )
-    attention = kernels.softmax_dropout(
-        tf.matmul(query, key, transpose_b=True),
-        scale=query.shape[-1] ** -0.5,
-        padding=padding,
-        keys=attention_keys,
-        rate=rate,
-    )
-    context = kernels.join_heads(tf.matmul(attention, value), length=length)
+    if fused_attention:
+        context, hidden = cudnn_attention(hidden, weights, heads, padding, in_float8)
+        weights["attention.output.dense.bias"] += kernels.matrix_times_vector(
+            weights["attention.output.dense.weight"], weights["attention.self.value.bias"]
+        )
+    else:
+        context, hidden = plain_attention(
+            hidden, weights, heads, padding, attention_keys, rate, in_float8
+        )
     hidden = add("attention.output", context, hidden, first_keys)
-    inner = product(hidden, "intermediate.dense")
+    inner = _product(hidden, weights, ["intermediate.dense"], in_float8)
     inner = kernels.bias_gelu(inner, weights["intermediate.dense.bias"])
     return add("output", inner, hidden, second_keys)
+
+
+def _product(
+    inputs: tf.Tensor, weights: Weights, parts: Sequence[str], in_float8: bool
+) -> tf.Tensor:
+    matrix, *others = (tf.cast(weights[f"{part}.weight"], inputs.dtype) for part in parts)
+    if others:
+        matrix = kernels.stacked(matrix, *others)
+    if in_float8:
+        return float8.product(inputs, matrix)
+    return tf.matmul(inputs, matrix, transpose_b=True)
 
 
 _keeping, _recomputing = repeated(_layer), recomputed(_layer)

@@ -22,6 +22,7 @@ WORDS = f"{EMBEDDINGS}.word_embeddings.weight"
 POSITIONS = f"{EMBEDDINGS}.position_embeddings.weight"
 SEGMENT_TABLE = f"{EMBEDDINGS}.token_type_embeddings.weight"
 PROJECTION = "electra.embeddings_project"
+ATTENTION_PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
 VOCABULARY_BIAS = "generator_lm_head.bias"
 GENERATOR_WORDS = f"generator.{WORDS}"
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
@@ -143,8 +144,8 @@ def _encoder_shapes(network: Network) -> Shapes:
     if network.embedding_size != width:
         shapes |= _dense(PROJECTION, network.embedding_size, width)
     for layer in map(layer_name, range(network.layers)):
-        for part in ("query", "key", "value"):
-            shapes |= _dense(f"{layer}.attention.self.{part}", width, width)
+        for part in ATTENTION_PARTS:
+            shapes |= _dense(f"{layer}.{part}", width, width)
         shapes |= _dense(f"{layer}.attention.output.dense", width, width)
         shapes |= _norm(f"{layer}.attention.output.LayerNorm", width)
         shapes |= _dense(f"{layer}.intermediate.dense", width, inner)

@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from electra.model.fusion import kernel, with_gradient
 from electra.model.kernels import column_sums
+from electra.model.tactics import CPU_CHUNK_LOGITS
 
 # The vocabulary is padded to whole blocks, and a chunk to whole tiles, which suits tensor cores.
 BLOCK = 64
 TILE = 8
 PADDING_LOGIT = -1e9
-CHUNK_LOGITS = 2**24
 
 Reader = Callable[..., Sequence[tf.Tensor]]
 """From a chunk's products, the bias, and the chunk's part of each array by position, to each
@@ -25,7 +25,7 @@ def token_log_probs(
     table: tf.Tensor,
     tokens: tf.Tensor,
     bias: tf.Tensor | None = None,
-    chunk_logits: int = CHUNK_LOGITS,
+    chunk_logits: int = CPU_CHUNK_LOGITS,
 ) -> tf.Tensor:
     """`log_softmax(hidden @ tableᵀ + bias)` at `tokens`, in float32, with its gradient.
 
@@ -56,7 +56,7 @@ def read_logits(
     table: tf.Tensor,
     bias: tf.Tensor,
     by_position: Sequence[tf.Tensor],
-    chunk_logits: int = CHUNK_LOGITS,
+    chunk_logits: int = CPU_CHUNK_LOGITS,
 ) -> list[tf.Tensor]:
     """The log-probabilities of the tokens, which come first in `by_position`, and the rest of
     what `read` finds. Only the former have a gradient."""

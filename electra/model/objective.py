@@ -12,6 +12,7 @@ from electra.model.init import Arrays, rate_scales
 from electra.model.layout import GENERATOR_WORDS, Weights
 from electra.model.masking import Batch
 from electra.model.scores import DETECTION_BINS, DETECTION_LIMIT
+from electra.model.tactics import IN_FORCE
 from electra.model.vocabulary_head import predict_tokens, tied
 
 
@@ -50,6 +51,7 @@ class Objective:
             generator.weights[layout.VOCABULARY_BIAS],
             originals,
             sample_keys,
+            IN_FORCE.get().chunk_logits,
         )
 
         samples = tf.where(position_weights > 0, prediction.sample, originals)

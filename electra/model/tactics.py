@@ -5,12 +5,24 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
+# A CPU gains from its caches. A GPU gains from one chunk, whose logits are not computed twice.
+CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**24, 2**29
+
 
 class Tactics(NamedTuple):
     recompute: bool = False
     """Keep only each layer's input, and run the layer again in the backward pass."""
     float8: bool = False
     """Round the operands of the layers' dense products to float8."""
+    fused_attention: bool = False
+    """Use cuDNN's attention. It has no dropout, and takes one text in a row."""
+    on_gpu: bool = False
+    """Choose, among equal formulas, those that suit a GPU."""
+
+    @property
+    def chunk_logits(self) -> int:
+        """About this many of the vocabulary's logits exist at a time."""
+        return GPU_CHUNK_LOGITS if self.on_gpu else CPU_CHUNK_LOGITS
 
     @contextmanager
     def applied(self) -> Iterator[None]:

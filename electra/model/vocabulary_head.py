@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from electra.model import noise
 from electra.model.fusion import kernel, with_gradient
-from electra.model.log_probs import BLOCK, CHUNK_LOGITS, logits_at, read_logits
-from electra.model.log_probs import PADDING_LOGIT as PADDING_LOGIT
+from electra.model.log_probs import BLOCK, logits_at, read_logits
+from electra.model.tactics import CPU_CHUNK_LOGITS
 
 
 class Prediction(NamedTuple):
@@ -43,7 +43,7 @@ def predict_tokens(
     bias: tf.Tensor,
     tokens: tf.Tensor,
     keys: tf.Tensor,
-    chunk_logits: int = CHUNK_LOGITS,
+    chunk_logits: int = CPU_CHUNK_LOGITS,
 ) -> Prediction:
     """`token_log_probs` of `[positions, width]` states, and a sample from the same logits."""
     vocab_size = table.shape[0]

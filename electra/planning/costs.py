@@ -6,6 +6,7 @@ from electra.config import library
 from electra.config.schema import Model
 from electra.model import layout
 from electra.model.masking import mask_slots
+from electra.planning.hardware import Hardware
 from electra.planning.plan import Plan
 
 # Float32 weights, two moments, gradients and their sums, and a 16-bit copy.
@@ -14,7 +15,7 @@ CHECKPOINT_BYTES_PER_WEIGHT = 12
 CHECKPOINTS_KEPT = 3
 # Kept for the backward pass, per layer and token, in multiples of the width.
 SAVED_STATES = 16
-MEMORY_MARGIN = 1.5
+MEMORY_MARGIN, XLA_MEMORY_MARGIN = 1.5, 1.2
 RUNTIME_BYTES = 1e9
 
 
@@ -61,21 +62,45 @@ def flops_per_row(plan: Plan, seq_len: int) -> float:
     return seq_len * per_token + mask_slots(seq_len, plan.recipe_settings.mask_prob) * per_mask
 
 
-def fixed_bytes(plan: Plan) -> float:
-    return RUNTIME_BYTES + BYTES_PER_WEIGHT * stored_weights(plan)
+def fuses_attention(plan: Plan, hardware: Hardware) -> bool:
+    """Whether a run would try cuDNN's attention. bfloat16 came with Ampere, as that did."""
+    device, networks = hardware.device, layout.networks(plan.model, plan.vocab_size).values()
+    head_sizes = {network.width // network.heads for network in networks}
+    return (
+        hardware.fused_attention is not False
+        and hardware.xla
+        and hardware.value_bytes == 2
+        and ("bf16" in device.tflops and not device.cores)
+        and not (plan.recipe_settings.dropout or plan.fine_tuning)
+        and all(size % 8 == 0 and size <= 128 for size in head_sizes)
+    )
 
 
-def bytes_per_row(plan: Plan, seq_len: int, value_bytes: int, recompute: bool = False) -> float:
+def fixed_bytes(plan: Plan, hardware: Hardware) -> float:
+    if hardware.device.cores:
+        return RUNTIME_BYTES + BYTES_PER_WEIGHT * stored_weights(plan)
+    return BYTES_PER_WEIGHT * stored_weights(plan)
+
+
+def bytes_per_row(plan: Plan, seq_len: int, hardware: Hardware, recompute: bool = False) -> float:
     """The activations that each row of a micro-batch adds."""
-    per_token = 0
+    is_fused, dropout = fuses_attention(plan, hardware), bool(plan.recipe_settings.dropout)
+    # A score's softmax is kept for the backward pass, and so is its copy after dropout.
+    scores_kept = 0 if is_fused else 2 if dropout or not hardware.xla else 1
+    states = []
     for network in layout.networks(plan.model, plan.vocab_size).values():
-        layer = SAVED_STATES * network.width + 2 * network.heads * seq_len
+        layer = SAVED_STATES * network.width + scores_kept * network.heads * seq_len
         # Recomputing keeps each layer's input, and one layer's states and their gradients.
         again = network.layers * network.width + 2 * layer
-        per_token += min(again, network.layers * layer) if recompute else network.layers * layer
+        per_token = min(again, network.layers * layer) if recompute else network.layers * layer
+        states.append(seq_len * per_token * hardware.value_bytes)
     masks = 0 if plan.fine_tuning else mask_slots(seq_len, plan.recipe_settings.mask_prob)
     logits = masks * plan.vocab_size
-    return MEMORY_MARGIN * (seq_len * per_token * value_bytes + logits * (2 * value_bytes + 4))
+    if hardware.device.cores or not hardware.xla:
+        return MEMORY_MARGIN * (sum(states) + logits * (2 * hardware.value_bytes + 4))
+    # XLA finishes the generator's backward pass before it starts on the discriminator.
+    generator = states[0] + 2 * logits * hardware.value_bytes
+    return XLA_MEMORY_MARGIN * max(generator, states[-1])
 
 
 def _layer_weights(layers: int, width: int) -> int:

@@ -152,8 +152,8 @@ def _estimate_reasons(plan: Plan, expected: Estimate) -> Iterator[str]:
         f"{format_duration(expected.other_seconds(plan))} to evaluate, save and export."
     )
     yield (
-        f"The run needs about {_memory_bytes(plan, expected) / 1e9:.1f} GB on each device, and "
-        f"{max(0.1, _disk_bytes(plan) / 1e9):.1f} GB of disk for checkpoints."
+        f"The run needs about {max(0.1, _memory_bytes(plan, expected) / 1e9):.1f} GB on each "
+        f"device, and {max(0.1, _disk_bytes(plan) / 1e9):.1f} GB of disk for checkpoints."
     )
 
 

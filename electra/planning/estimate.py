@@ -21,7 +21,9 @@ GPU_EFFICIENCY = {"bf16": 0.24, "fp16": 0.29, "tf32": 0.27, "fp32": 0.61}
 GPU_EFFICIENCY["fp8"] = GPU_EFFICIENCY["bf16"] / 2  # Of twice the peak: no gain is assumed.
 RECOMPUTING_SPEED = 3 / 4
 CPU_EFFICIENCY = {"fp32": 0.75, "bf16": 0.35}
-START_UP_SECONDS_PER_LAYER = 7.0
+# Under XLA: to load and open the device, and then to compile each phase, with its share of the
+# update, the evaluation and attention's check. benchmarks/gpu_step.py measures the compiling.
+XLA_START_UP_SECONDS, XLA_SECONDS_PER_PHASE, XLA_SECONDS_PER_PHASE_AND_LAYER = 20.0, 25.0, 1.5
 CPU_START_UP_SECONDS, CPU_START_UP_SECONDS_PER_LAYER = 12.0, 1.5
 DISK_BYTES_PER_SECOND = 3e8
 REPORT_AND_EXIT_SECONDS = 2.5
@@ -68,7 +70,7 @@ def estimate(plan: Plan, config: Config, hardware: Hardware) -> Estimate:
         hardware,
         micro_batches=fit_micro_batches(plan, config, hardware),
         step_seconds=tuple(p.rows / s for p, s in zip(plan.phases, speeds, strict=True)),
-        start_up_seconds=start_up_seconds(plan.model, hardware),
+        start_up_seconds=start_up_seconds(plan, hardware),
         evaluation_seconds=plan.evaluation_rows * EVALUATION_ROW_COST / speeds[0],
         closing_seconds=closing_seconds(plan),
         source=source,
@@ -84,6 +86,11 @@ def misfits(plan: Plan, config: Config, expected: Estimate) -> Iterator[str]:
         yield f"{hardware.device.name} has no hardware for {hardware.precision}: it will be slow."
     if hardware.precision == "fp8":
         yield "fp8 is experimental. Compare its loss and its speed with those of bf16."
+    if hardware.fused_attention and not costs.fuses_attention(plan, hardware):
+        yield (
+            "fused_attention=true has no effect here. It needs an A100 or a later GPU, 16 bits, "
+            "pretraining with no dropout, and heads of a multiple of 8 channels, up to 128."
+        )
     for phase, fitted in zip(plan.phases, expected.micro_batches, strict=True):
         wanted = users_micro_batch(phase, config) or 0
         if fitted < min(wanted, rows_per_device(phase, hardware)):
@@ -111,11 +118,13 @@ def efficiency(model: Model, hardware: Hardware) -> float:
     return GPU_EFFICIENCY[precision] * min(1, model.hidden_size / 768) ** 0.75
 
 
-def start_up_seconds(model: Model, hardware: Hardware) -> float:
+def start_up_seconds(plan: Plan, hardware: Hardware) -> float:
     """Under XLA each layer is compiled. Otherwise all share their programs."""
+    layers = plan.model.layers
     if hardware.xla:
-        return START_UP_SECONDS_PER_LAYER * model.layers
-    return CPU_START_UP_SECONDS + CPU_START_UP_SECONDS_PER_LAYER * model.layers
+        per_phase = XLA_SECONDS_PER_PHASE + XLA_SECONDS_PER_PHASE_AND_LAYER * layers
+        return XLA_START_UP_SECONDS + len(plan.phases) * per_phase
+    return CPU_START_UP_SECONDS + CPU_START_UP_SECONDS_PER_LAYER * layers
 
 
 def closing_seconds(plan: Plan) -> float:

@@ -1,7 +1,7 @@
 """The machines that a run can be planned for."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -44,9 +44,18 @@ class Hardware:
     precision: str
     """`fp32`, `tf32`, `bf16`, `fp16` or `fp8`."""
     xla: bool
+    fused_attention: bool | None = None
+    """The user's choice."""
 
     @classmethod
-    def of(cls, device: Device, count: int, precision: str, xla: bool | None) -> "Hardware":
+    def of(
+        cls,
+        device: Device,
+        count: int,
+        precision: str,
+        xla: bool | None,
+        fused_attention: bool | None = None,
+    ) -> "Hardware":
         """`amp` becomes the fastest precision that the device has hardware for."""
         if precision == "amp":
             precision = next(each for each in ("bf16", "fp16", "fp32") if each in device.tflops)
@@ -55,17 +64,22 @@ class Hardware:
         elif precision == "fp8" and "fp8" not in device.tflops and not device.cores:
             raise UserError(
                 f"{device.name} has no float8, which came with the L4, L40S, RTX 4090 and H100. "
-                "Use --precision amp."
+                "Use --precision amp, or in a plan name one of those, as in --gpu h100."
             )
-        return cls(device, count, precision, not device.cores if xla is None else xla)
+        xla = not device.cores if xla is None else xla
+        return cls(device, count, precision, xla, fused_attention)
 
     @classmethod
     def named_by(cls, job: Job) -> "Hardware":
-        if job.machine == "cpu":
-            if job.gpus > 1:
-                raise UserError(f"This preset is for a CPU. Say which {job.gpus} GPUs with --gpu.")
-            return cls.of(this_cpu(), 1, job.precision, job.xla)
-        return cls.of(gpu(job.machine), job.gpus, job.precision, job.xla)
+        if job.machine == "cpu" and job.gpus > 1:
+            raise UserError(f"This preset is for a CPU. Say which {job.gpus} GPUs with --gpu.")
+        device = this_cpu() if job.machine == "cpu" else gpu(job.machine)
+        return cls.of(device, job.gpus, job.precision, job.xla, job.fused_attention)
+
+    @classmethod
+    def expected_by(cls, job: Job) -> "Hardware":
+        """As `named_by`, for a run. Whether that can have float8 depends on the card it finds."""
+        return cls.named_by(replace(job, precision="amp") if job.precision == "fp8" else job)
 
     @property
     def is_native(self) -> bool:

@@ -15,7 +15,7 @@ USABLE_MEMORY = 0.9
 CPU_TOKENS_PER_CORE = 1_024
 CPU_FLOPS_PER_CORE = 1.6e11
 """In 32 bits. Twice as many take as long in 16."""
-GPU_TOKENS = 65_536
+GPU_TOKENS = 49_152
 MOST_PADDING = 0.05
 
 
@@ -32,7 +32,9 @@ def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hard
         rows_a_core = min(CPU_TOKENS_PER_CORE / phase.seq_len, by_time)
         useful = cores * (round(rows_a_core) or rows_a_core)
     else:
-        useful = config.phases[phase.number - 1].micro_batch or GPU_TOKENS / phase.seq_len
+        # A preset's size is the one for its published batch, which it divides.
+        published = config.phases[phase.number - 1].micro_batch
+        useful = published if published and rows % published == 0 else GPU_TOKENS / phase.seq_len
     most = max(1, min(fitting, int(useful)))
     return _in_whole_lanes(plan, phase, hardware, most) or even_split(rows, most)
 
@@ -80,13 +82,13 @@ def rows_per_device(phase: PhasePlan, hardware: Hardware) -> int:
 def memory_bytes(
     plan: Plan, phase: PhasePlan, hardware: Hardware, micro_batch: int, recompute: bool = False
 ) -> float:
-    per_row = costs.bytes_per_row(plan, phase.seq_len, hardware.value_bytes, recompute)
-    return costs.fixed_bytes(plan) + micro_batch * per_row
+    per_row = costs.bytes_per_row(plan, phase.seq_len, hardware, recompute)
+    return costs.fixed_bytes(plan, hardware) + micro_batch * per_row
 
 
 def rows_in_memory(plan: Plan, phase: PhasePlan, hardware: Hardware, recompute: bool) -> int:
-    spare = USABLE_MEMORY * 1e9 * hardware.device.memory_gb - costs.fixed_bytes(plan)
-    rows = int(spare // costs.bytes_per_row(plan, phase.seq_len, hardware.value_bytes, recompute))
+    spare = USABLE_MEMORY * 1e9 * hardware.device.memory_gb - costs.fixed_bytes(plan, hardware)
+    rows = int(spare // costs.bytes_per_row(plan, phase.seq_len, hardware, recompute))
     if rows < 1:
         needed = memory_bytes(plan, phase, hardware, 1, recompute)
         raise UserError(

@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 RESULTS = Path("results")
 MAY_CHANGE = {
     *("micro_batch", "log_every", "save_every"),
-    *("gpus", "machine", "xla", "recompute", "compress_gradients"),
+    *("gpus", "machine", "xla", "fused_attention", "recompute", "compress_gradients"),
 }
 """Settings that do not alter what is learnt, so that a resume may change them."""
 
@@ -88,6 +88,10 @@ class Run:
     @property
     def log(self) -> Path:
         return self.folder / "dllogger.log"
+
+    @property
+    def tensorflow_log(self) -> Path:
+        return self.folder / "tensorflow.log"
 
     @property
     def export(self) -> Path:

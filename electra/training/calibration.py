@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from electra.model.cores import call_each, calls_at_once
-from electra.model.masking import split_batch
 from electra.planning.estimate import Estimate
 from electra.planning.plan import PhasePlan, Plan
 from electra.training.feed import Prefetcher
@@ -56,7 +55,8 @@ def calibrate(
     def evaluator_for(micro_batch: int) -> Examiner | None:
         # A lane's rows, so that what XLA compiled for training serves here too.
         rows = math.ceil(micro_batch / calls_at_once())
-        settings = {"micro_batch": rows, "xla": trainer.xla, "team": trainer.team}
+        settings: dict[str, Any] = {"micro_batch": rows, "xla": trainer.xla, "team": trainer.team}
+        settings["tactics"] = trainer.tactics._replace(recompute=False, float8=False)
         return (
             new_evaluator(trainer.objective, trainer.weights, **settings) if new_evaluator else None
         )
@@ -64,17 +64,21 @@ def calibrate(
     # Workers must stay in step, and a GPU's memory is tried one phase at a time.
     ahead = trainer.team.size == 1 and bool(expected.hardware.device.cores)
     seconds, started = BRIEF_REHEARSAL_SECONDS, time.monotonic()
+    calls = _first_calls(trainer, feed, evaluator_for(expected.micro_batches[0]), plan, expected)
     if ahead:
-        evaluator = evaluator_for(expected.micro_batches[0])
-        compile_ahead(_first_calls(trainer, feed, evaluator, plan, expected))
+        compile_ahead(calls)
         seconds = max(seconds, started + CPU_CALIBRATION_SECONDS - time.monotonic())
+    else:
+        # Before any timing, since the cache's keys count the tensors made before a trace.
+        for function, arguments in calls:
+            function.get_concrete_function(*arguments)
     phases = _rehearse_phases(trainer, feed, plan, expected, seconds, ahead)
     in_order = [phases[phase.number] for phase in plan.phases]
-    evaluator = evaluator_for(in_order[0].micro_batch)
+    evaluator = evaluator_for(in_order[0].step.micro_batch)
 
     measured = replace(
         expected,
-        micro_batches=tuple(each.micro_batch for each in in_order),
+        micro_batches=tuple(each.step.micro_batch for each in in_order),
         step_seconds=tuple(each.timed.step_seconds for each in in_order),
         evaluation_seconds=_time_evaluation(evaluator) if evaluator else 0.0,
         source="measured",
@@ -87,8 +91,8 @@ def _first_calls(
     trainer: Trainer, feed: Prefetcher, evaluator: Examiner | None, plan: Plan, expected: Estimate
 ) -> Iterator[Call]:
     for phase, rows in zip(plan.phases, expected.micro_batches, strict=True):
-        parts = split_batch(feed.batch(phase, 0), rows)
-        yield from trainer.calls_of_a_step(parts[0], len(parts))
+        batch = feed.batch(phase, 0)
+        yield from trainer.compile_step(batch, rows).calls(batch)
     if evaluator:
         yield evaluator.tally, evaluator.micro_batches[0]
 

@@ -12,20 +12,15 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
 from data_prep.files import cache_home
+from data_prep.tensorflow_import import EVERYTHING, LEVEL, WARNINGS
+from electra import cuda
 
 VARIABLE = "ELECTRA_COMPILE_CACHE"
 FLAG = "--tf_xla_persistent_cache_directory"
-OLDEST_TENSORFLOW = (2, 22)
+OLDEST_TENSORFLOW = (2, 20)
 """The first release that the cache was tested with."""
 MOST_BYTES = 2e8
 LEAST_FREE_BYTES = 1e9
-
-
-def is_older_than(release: tuple[int, int]) -> bool:
-    """Whether the installed TensorFlow is. One under another name, such as a nightly, is not."""
-    with suppress(PackageNotFoundError):
-        return tuple(map(int, re.findall(r"\d+", version("tensorflow"))[:2])) < release
-    return False
 
 
 def cache_flags() -> str:
@@ -35,7 +30,9 @@ def cache_flags() -> str:
     if chosen.lower() == "off" or FLAG in os.environ.get("TF_XLA_FLAGS", ""):
         return ""
     with suppress(OSError, RuntimeError, PackageNotFoundError):
-        if is_older_than(OLDEST_TENSORFLOW):
+        # Before 2.22, reading an entry prints a false error, which a run keeps to its log.
+        is_training = os.environ.get(LEVEL) in (WARNINGS, EVERYTHING)
+        if cuda.is_older_than(OLDEST_TENSORFLOW if is_training else (2, 22)):
             return ""
         release = version("tensorflow")
         folder = Path(chosen or cache_home() / "electra").expanduser().resolve() / _machine(release)
@@ -43,17 +40,19 @@ def cache_flags() -> str:
         _prune(folder)
         is_usable = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > LEAST_FREE_BYTES
         if is_usable and "'" not in str(folder):
-            # No GPU has tried the cache, so a GPU's programs go there only on request.
-            only_cpu = "" if chosen else " --tf_xla_persistent_cache_device_types=CPU"
-            return f"{FLAG}='{folder}'{only_cpu}"
+            return f"{FLAG}='{folder}'"
     return ""
 
 
 def _machine(release: str) -> str:
     """An entry is machine code, and its name says nothing of the compiler or the processor."""
     traits = {release, os.environ.get("XLA_FLAGS", "")}
-    for path in (Path("/proc/cpuinfo"), *Path("/proc/driver/nvidia/gpus").glob("*/information")):
-        traits.update(re.findall(r"(?m)^(?:flags|Features|model name|Model)\b.*", path.read_text()))
+    about_cpu = Path("/proc/cpuinfo").read_text()
+    traits.update(re.findall(r"(?m)^(?:flags|Features|model name|Model)\b.*", about_cpu))
+    if driver := cuda.driver():
+        # An entry's name does depend on the card's number, which these turn into a card.
+        numbering = [os.environ.get(f"CUDA_{name}") for name in ("VISIBLE_DEVICES", "DEVICE_ORDER")]
+        traits.update([f"{driver} {numbering}", *cuda.library_versions()])
     return "xla-" + hashlib.sha256("\n".join(sorted(traits)).encode()).hexdigest()[:16]
 
 

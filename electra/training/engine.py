@@ -18,6 +18,7 @@ from electra.model.tactics import Tactics
 from electra.planning.estimate import Estimate
 from electra.planning.hardware import Hardware
 from electra.planning.plan import Plan
+from electra.training.attention_check import use_fused_attention
 from electra.training.calibration import Examiner, calibrate
 from electra.training.feed import Feed, Prefetcher
 from electra.training.rehearsal import Rehearsed
@@ -106,7 +107,8 @@ def assemble(
 ) -> Engine:
     expected = _suiting_every_worker(expected, team)
     hardware, recompute = expected.hardware, expected.recompute
-    trainer = trainer_on(hardware, parts.objective, weights, recompute, team, compress)
+    fused = not team.any(not use_fused_attention(plan, hardware, expected.micro_batches))
+    trainer = trainer_on(hardware, parts.objective, weights, recompute, team, compress, fused)
     phases, evaluator, measured = calibrate(trainer, parts.feed, parts.evaluator, plan, expected)
     return Engine(trainer, parts.feed, phases, evaluator, measured, parts.wording)
 
@@ -118,9 +120,15 @@ def trainer_on(
     recompute: bool = False,
     team: Team = ALONE,
     compress: bool = False,
+    fused_attention: bool = False,
 ) -> Trainer:
     objective = objective_in(tf.as_dtype(DTYPES[hardware.precision]))
-    tactics = Tactics(recompute, float8=hardware.precision == "fp8")
+    tactics = Tactics(
+        recompute,
+        float8=hardware.precision == "fp8",
+        fused_attention=fused_attention,
+        on_gpu=not hardware.device.cores,
+    )
     return Trainer(objective, weights, hardware.xla, team, compress, tactics)
 
 

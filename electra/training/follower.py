@@ -24,7 +24,7 @@ from electra.planning.plan import Plan
 from electra.training.course import Course, Pretraining
 from electra.training.loop import Loop, OnPlateau
 from electra.training.monitor import Monitor
-from electra.training.runtime import start_tensorflow
+from electra.training.runtime import find_hardware, start_on
 from electra.training.signals import stop_requests
 from electra.workers.team import Team
 
@@ -67,7 +67,7 @@ def follow(team: Team, course_of: Callable[[Assignment], Course] = pretraining_o
 
 def _train(team: Team, given: Assignment, course: Course, signals: list[signal.Signals]) -> None:
     job, plan = given.config.job, given.plan
-    hardware = start_tensorflow(job.precision, job.xla, team.size)
+    hardware = start_on(find_hardware(job, team.size))
     placeholders = {
         name: np.zeros(shape, np.float32) for name, shape in trained_shapes(plan).items()
     }

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from data_prep.errors import UserError
 from electra.config.schema import Job
 from electra.evaluation import verdict
-from electra.model.masking import split_batch
 from electra.planning.estimate import fit_to_time
 from electra.planning.plan import PhasePlan, Plan
 from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
@@ -66,14 +65,14 @@ class Loop:
             rate = phase.learning_rate * rate_share(
                 step, phase.steps, phase.warmup_steps, self.plan.recipe_settings
             )
-            compiled = self.engine.phases[phase.number]
-            micro_batches = split_batch(self.engine.feed.batch(phase, step), compiled.micro_batch)
-            for index, micro_batch in enumerate(micro_batches):
+            compiled = self.engine.phases[phase.number].step
+            loaded = compiled.load(self.engine.feed.batch(phase, step), rate)
+            for index in range(compiled.micro_batches):
                 if should_stop():
                     self.engine.trainer.abandon_update()
                     return self._save() if self.done > first else None
-                compiled.step(micro_batch, index, rate, True)
-                self.monitor.advance(self.plan, self.done + (index + 1) / len(micro_batches))
+                compiled.run(loaded, index)
+                self.monitor.advance(self.plan, self.done + (index + 1) / compiled.micro_batches)
             self.done += 1
 
             ends_phase = step + 1 == phase.steps

@@ -6,15 +6,19 @@ nor the scaling. Keras's `Lamb` decays outside the scaling, so it is a different
 replaces Adam's direction, for the matrices inside the layers, by the orthogonalised momentum.
 """
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
 
 from electra.config.schema import Recipe
 from electra.model.fusion import compiled
 from electra.model.layout import is_layer_matrix
+from electra.training.buckets import NO_BUCKETS, Buckets
 
 # A quintic that drives every singular value to about 1 in few rounds.
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
@@ -41,9 +45,16 @@ class Optimizer:
         weights: Mapping[str, tf.Variable],
         recipe: Recipe,
         rate_scales: Mapping[str, np.ndarray],
+        buckets: Buckets = NO_BUCKETS,
     ) -> None:
-        """`rate_scales` multiply the rate of the weights that they name, by broadcasting."""
-        self.rate_scales = rate_scales
+        """`weights` are by bucket. `rate_scales` multiply the rate of the single weights that they
+        name, by broadcasting."""
+        self.rate_scales = dict(rate_scales)
+        for bucket, names in buckets.members.items():
+            if rate_scales.keys() & set(names):
+                each = np.array([rate_scales.get(name, 1) for name in names], np.float32)
+                self.rate_scales[bucket] = each.reshape(-1, *[1] * (weights[bucket].shape.rank - 1))
+        self.buckets = buckets
         self.weights = weights
         self.recipe = recipe
         self.updates = tf.Variable(0, dtype=tf.int64)
@@ -73,8 +84,10 @@ class Optimizer:
             own = update
             if name in self.rate_scales:
                 own = update._replace(rate=rate * self.rate_scales[name])
-            by_muon = self.recipe.optimizer == "muon" and is_layer_matrix(name)
-            _update_weight(weight, *moments, gradients[name], own, self.recipe, by_muon)
+            is_matrix = weight.shape.rank - (name in self.buckets.members) > 1
+            in_layer = is_layer_matrix(self.buckets.first_member(name))
+            by_muon = self.recipe.optimizer == "muon" and in_layer
+            _update_weight(weight, *moments, gradients[name], own, self.recipe, is_matrix, by_muon)
         self.updates.assign_add(tf.cast(keep, tf.int64))
 
 
@@ -86,6 +99,7 @@ def _update_weight(
     gradient: tf.Tensor,
     update: _Update,
     recipe: Recipe,
+    is_matrix: bool,
     by_muon: bool,
 ) -> None:
     """Weights of one shape share one trace and one compiled program."""
@@ -97,20 +111,20 @@ def _update_weight(
     gradient = tf.cast(gradient, tf.float32) * update.gradient_scale
     # The step reads the moments back. If it read their old values, XLA would copy them first.
     first = assign(first_moment, recipe.beta1 * first_moment + (1 - recipe.beta1) * gradient)
-    second = assign(
-        second_moment, recipe.beta2 * second_moment + (1 - recipe.beta2) * tf.square(gradient)
-    )
     if by_muon:
         look_ahead = recipe.beta1 * first + (1 - recipe.beta1) * gradient
-        step = MUON_STEP_SIZE * max(weight.shape) ** 0.5 * _orthogonalised(look_ahead)
+        step = MUON_STEP_SIZE * max(weight.shape[-2:]) ** 0.5 * _orthogonalised(look_ahead)
     else:
+        second = assign(
+            second_moment, recipe.beta2 * second_moment + (1 - recipe.beta2) * tf.square(gradient)
+        )
         step = (first * update.first_correction) / (
             tf.sqrt(second * update.second_correction) + recipe.epsilon
         )
-    if weight.shape.rank > 1:
+    if is_matrix:
         step += recipe.weight_decay * weight
         if recipe.optimizer == "lamb":
-            step *= _trust_ratio(tf.norm(weight), tf.norm(step))
+            step *= _trust_ratio(_norms(weight), _norms(step))
     assign(weight, weight - update.rate * step)
 
 
@@ -132,18 +146,57 @@ def zeros_like(variables: Mapping[str, tf.Variable]) -> dict[str, tf.Variable]:
     return {name: tf.Variable(tf.zeros(value.shape)) for name, value in variables.items()}
 
 
-def _orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
-    """`matrix` with the singular values of each strip of its short side brought close to 1."""
-    rows, columns = matrix.shape
-    if rows > columns:
-        return tf.transpose(_orthogonalised(tf.transpose(matrix)))
-    strips = tf.reshape(matrix, [-1, rows if rows % STRIP_ROWS else STRIP_ROWS, columns])
-    strips = tf.math.divide_no_nan(strips, tf.norm(strips, axis=[1, 2], keepdims=True))
+def _orthogonalised(matrices: tf.Tensor) -> tf.Tensor:
+    """`matrices` with the singular values of each strip of their short side brought close to 1.
+
+    A round of Newton-Schulz multiplies a strip X by a polynomial P of G = X Xᵀ, which turns G into
+    P G P. So the rounds run on the small G alone, and the strip is multiplied once, at the end.
+    """
+    rows, columns = matrices.shape[-2:]
+    short, is_tall = min(rows, columns), rows > columns
+    size = short if short % STRIP_ROWS else STRIP_ROWS
+    if is_tall:  # Moving runs of columns is much faster than a transpose.
+        by_column = tf.reshape(matrices, [-1, rows, columns // size, size])
+        strips = tf.reshape(tf.transpose(by_column, [0, 2, 1, 3]), [-1, rows, size])
+    else:
+        strips = tf.reshape(matrices, [-1, size, columns])
+    identity, long_axis = tf.eye(size), 1 if is_tall else 2
+    gram = _exact_product(strips, strips, long_axis, long_axis)
+    squared_norms = tf.reduce_sum(gram * identity, [1, 2], keepdims=True)
+    gram = tf.math.divide_no_nan(gram, squared_norms)
+
     linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
+    factors: list[tf.Tensor] = []
     for _ in range(NEWTON_SCHULZ_ROUNDS):
-        gram = tf.matmul(strips, strips, transpose_b=True)
-        strips = linear * strips + (cubic * gram + quintic * (gram @ gram)) @ strips
-    return tf.reshape(strips, matrix.shape)
+        if factors:
+            gram = _exact_product(_exact_product(factors[-1], gram), factors[-1])
+        factors.append(linear * identity + cubic * gram + quintic * _exact_product(gram, gram))
+    whole = tf.math.divide_no_nan(
+        functools.reduce(_exact_product, factors[::-1]), tf.sqrt(squared_norms)
+    )
+    if not is_tall:
+        return tf.reshape(_exact_product(whole, strips), matrices.shape)
+    # The factors are symmetric and commute, so their product needs no transposing.
+    strips = tf.reshape(_exact_product(strips, whole), [-1, columns // size, rows, size])
+    return tf.reshape(tf.transpose(strips, [0, 2, 1, 3]), matrices.shape)
+
+
+def _exact_product(
+    left: tf.Tensor, right: tf.Tensor, left_axis: int = 2, right_axis: int = 1
+) -> tf.Tensor:
+    """In float32 even where a GPU would use TF32, whose errors the later rounds would blow up."""
+    axes = xla_data_pb2.DotDimensionNumbers(
+        lhs_batch_dimensions=[0],
+        rhs_batch_dimensions=[0],
+        lhs_contracting_dimensions=[left_axis],
+        rhs_contracting_dimensions=[right_axis],
+    )
+    precision = xla_data_pb2.PrecisionConfig(operand_precision=["HIGHEST"] * 2)
+    return xla.dot_general(left, right, axes, precision)
+
+
+def _norms(matrices: tf.Tensor) -> tf.Tensor:
+    return tf.sqrt(tf.reduce_sum(tf.square(matrices), [-2, -1], keepdims=True))
 
 
 def _trust_ratio(weight_norm: tf.Tensor, step_norm: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from data_prep.console import warn
 from data_prep.errors import UserError
-from electra.model.masking import split_batch
 from electra.planning.micro_batch import even_split
 from electra.training.pace import Window
 from electra.training.step import Call, Step, Trainer
@@ -24,7 +23,6 @@ LEAST_SPREAD = 0.05
 @dataclass(frozen=True)
 class Rehearsed:
     step: Step
-    micro_batch: int
     timed: Window
     spread: float
 
@@ -78,31 +76,29 @@ def rehearse_at(
     is_compiled: bool = False,
 ) -> Rehearsed:
     """As `rehearse`, but a micro-batch that does not fit is TensorFlow's error."""
-    parts = split_batch(batch, micro_batch)
-    step = trainer.compile_step(parts[0], len(parts))
+    step = trainer.compile_step(batch, micro_batch)
+    parts, loaded = step.micro_batches, step.load(batch, 0.0, keep=False)
 
     def run(index: int) -> None:
-        if len(parts) == 1:  # Over many micro-batches, the feed's share is too small to see.
+        if parts == 1:  # Over many micro-batches, the feed's share is too small to see.
             fetch()
-        step(parts[index], index, 0.0, False)
+        step.run(loaded, index)
         trainer.wait()
 
     if trainer.team.size > 1:
         _check_all_have_room(trainer.team, lambda: run(-1))
     if not is_compiled:
-        run(len(parts) - 1)
+        run(parts - 1)
     # An update may take minutes, so its last micro-batch and one of the others are timed apart.
-    last = timings(lambda: run(len(parts) - 1), seconds / min(2, len(parts)), trainer.team)
-    others = timings(lambda: run(0), seconds / 2) if len(parts) > 1 else []
+    last = timings(lambda: run(parts - 1), seconds / min(2, parts), trainer.team)
+    others = timings(lambda: run(0), seconds / 2) if parts > 1 else []
     trainer.abandon_update()
 
-    step_seconds = _typical(last) + (len(parts) - 1) * _typical(others or last)
+    step_seconds = _typical(last) + (parts - 1) * _typical(others or last)
     spent = sum(last + others)
     sample = others or last
     spread = statistics.pstdev(sample) / statistics.mean(sample) + 0.1 / math.sqrt(len(sample))
-    return Rehearsed(
-        step, micro_batch, Window(spent, spent / step_seconds, 0.0), max(LEAST_SPREAD, spread)
-    )
+    return Rehearsed(step, Window(spent, spent / step_seconds, 0.0), max(LEAST_SPREAD, spread))
 
 
 def _check_all_have_room(team: Team, micro_batch_alone: Callable[[], None]) -> None:

@@ -14,10 +14,12 @@ from typing import Any
 from data_prep.console import warn
 from data_prep.errors import UserError
 from data_prep.tensorflow_import import quiet_start_up
+from electra import cuda
 from electra.config import library
 from electra.config.schema import Job, Precision
+from electra.cuda import is_older_than
 from electra.planning.hardware import Device, Hardware, gpu, this_cpu
-from electra.training.compile_cache import cache_flags, is_older_than
+from electra.training.compile_cache import cache_flags
 from electra.workers.devices import gpu_of_each_worker, usable_gpus
 
 DTYPES = {
@@ -27,8 +29,18 @@ DTYPES = {
     "fp16": "float16",
     "fp8": "bfloat16",  # For all but the operands of the layers' products.
 }
+ANY_JOB = Job(model="base", machine="cpu", vocab="")
+"""For commands with no preset. Among unlike GPUs, it takes the fastest."""
 NEWEST_TENSORFLOW = (2, 22)
 """In 2.17, casts to float8 round nothing, and XLA has fewer flags. 2.18 to 2.21 are untested."""
+GPU_FLAGS = (
+    # Triton's products gain little over cuBLAS's at these shapes, and take minutes to tune.
+    "--xla_gpu_enable_triton_gemm=false",
+    # cuBLAS's own choice of kernel, as in PyTorch. Tuning it adds half to the compiling.
+    "--xla_gpu_autotune_level=0",
+    # Merged, the three products before fused attention would have to be copied apart again.
+    "--xla_gpu_dot_merger_threshold_mb=0",
+)
 
 
 def import_tensorflow() -> Any:
@@ -42,6 +54,8 @@ def import_tensorflow() -> Any:
         if not is_older_than(NEWEST_TENSORFLOW):
             # A CPU's programs are small, and splitting them up only slows their compilation.
             _add_flags("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+        if cuda.driver():
+            _prepare_for_gpus()
         _add_flags("TF_XLA_FLAGS", cache_flags())
     with quiet_start_up(), _keras_left_for_later():
         import tensorflow as tf
@@ -49,6 +63,28 @@ def import_tensorflow() -> Any:
         tf.get_logger().setLevel("ERROR")
         tf.config.list_physical_devices()
     return tf
+
+
+def _prepare_for_gpus() -> None:
+    # CUDA's own order is the fastest first, and users know nvidia-smi's.
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    if toolkit := cuda.toolkit():
+        _add_flags("XLA_FLAGS", f'--xla_gpu_cuda_data_dir="{toolkit}"')
+    if not is_older_than((2, 20)):
+        _add_flags("XLA_FLAGS", " ".join(GPU_FLAGS))
+    cuda.load_nvrtc()
+
+
+@contextmanager
+def gpu_errors_explained() -> Iterator[None]:
+    """What a GPU, its driver or its libraries refuse is for the user to mend."""
+    try:
+        yield
+    except Exception as error:
+        tf = sys.modules.get("tensorflow")
+        if tf and isinstance(error, tf.errors.OpError) and tf.config.get_visible_devices("GPU"):
+            raise UserError(cuda.explain(error)) from None
+        raise
 
 
 @contextmanager
@@ -94,10 +130,8 @@ def use_first_device(job: Job, devices: Sequence[int] | None = None) -> int:
     return len(gpus)
 
 
-def start_tensorflow(
-    precision: Precision = "fp32", xla: bool | None = None, workers: int = 1
-) -> Hardware:
-    return start_on(find_hardware(precision, xla, workers))
+def start_tensorflow(precision: Precision = "fp32", xla: bool | None = None) -> Hardware:
+    return start_on(find_hardware(replace(ANY_JOB, precision=precision, xla=xla)))
 
 
 def start_for(job: Job, workers: int = 1) -> Hardware:
@@ -121,19 +155,22 @@ def start_on(hardware: Hardware, a_lane_to_each_core: bool = False) -> Hardware:
     return hardware
 
 
-def find_hardware(precision: Precision, xla: bool | None, workers: int) -> Hardware:
+def find_hardware(job: Job, workers: int = 1) -> Hardware:
     import_tensorflow()
-    if precision == "fp8" and is_older_than(NEWEST_TENSORFLOW):
+    if job.precision == "fp8" and is_older_than(NEWEST_TENSORFLOW):
         raise UserError("--precision fp8 needs TensorFlow 2.22 or later. Upgrade, or use bf16.")
     with quiet_start_up():
-        return Hardware.of(_own_gpu() or this_cpu(workers), workers, precision, xla)
+        device = _own_gpu() or this_cpu(workers)
+    return Hardware.of(device, workers, job.precision, job.xla, job.fused_attention)
 
 
 def hardware_for(job: Job, workers: int = 1) -> Hardware:
     """What is here, with a warning if the preset names another machine."""
-    hardware = find_hardware(job.precision, job.xla, workers)
-    named, device = Hardware.named_by(job), hardware.device
+    hardware = find_hardware(job, workers)
+    named, device = Hardware.expected_by(job), hardware.device
     if device.cores and not named.device.cores:
+        if os.environ.get("CUDA_VISIBLE_DEVICES") is None and (problem := cuda.driver_problem()):
+            warn(problem)
         cause = (
             "NVIDIA's driver is here, so install the CUDA libraries with `pip install '.[cuda]'`"
             if shutil.which("nvidia-smi")
@@ -157,10 +194,13 @@ def _own_gpu() -> Device | None:
         return None
     tf.config.set_visible_devices(gpus[0], "GPU")
     details = tf.config.experimental.get_device_details(gpus[0])
-    with tf.compat.v1.Session() as session:
-        memory = next(
-            d.memory_limit_bytes for d in session.list_devices() if d.device_type == "GPU"
-        )
+    try:
+        with tf.compat.v1.Session() as session:
+            memory = next(
+                d.memory_limit_bytes for d in session.list_devices() if d.device_type == "GPU"
+            )
+    except (RuntimeError, tf.errors.OpError) as error:
+        raise UserError(cuda.explain(error)) from None
     return _identify(details, memory / 1e9)
 
 

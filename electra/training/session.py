@@ -162,7 +162,7 @@ class Session:
         plan, engine, scores = loop.plan, loop.engine, loop.scores
         if plan.time_limit:
             self.run.write_plan(plan, engine.measured)
-        weights = {name: weight.numpy() for name, weight in engine.trainer.weights.items()}
+        weights = engine.trainer.host_weights()
         card = model_card(self.run, plan, plan.steps, scores)
         export_networks(plan, weights, self.run.vocabulary(), self.run.export, card)
 

@@ -5,6 +5,7 @@ import sys
 
 from data_prep.console import say
 from data_prep.errors import UserError
+from data_prep.tensorflow_import import logged_to
 from electra.training import runtime
 from electra.workers.place import Place
 
@@ -21,13 +22,14 @@ def main(rank: str, size: str, host: str, port: str, gpu: str) -> None:
 
     if not gpu.isdecimal():
         share_cores(place)
-    try:
-        with joined_team(place, None) as team:
-            follow(team, course_of)
-    except UserError as error:
-        say(f"error: worker {rank}: {error}")
-        sys.exit(1)
+    with joined_team(place, None) as team:
+        follow(team, course_of)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        with logged_to(None):
+            main(*sys.argv[1:])
+    except UserError as error:
+        say(f"error: worker {sys.argv[1]}: {error}")
+        sys.exit(1)

@@ -55,6 +55,8 @@ def horovod_problem(place: Place) -> str | None:
         return f"this Horovod was not built for TensorFlow {tf.__version__}"
     if place.launcher not in HorovodTeam.OWN_LAUNCHERS and not horovod.gloo_built():
         return "this Horovod has no Gloo, which it needs outside horovodrun"
+    if tf.config.get_visible_devices("GPU") and not horovod.nccl_built():
+        return "this Horovod has no NCCL, and would send a GPU's gradients through the host"
     return None
 
 

@@ -4,6 +4,7 @@ Rank 0 is the chief. It alone reads the command line's settings, prints, and wri
 """
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,13 +16,15 @@ from contextlib import contextmanager, suppress
 import tensorflow as tf
 
 from data_prep.errors import UserError
-from data_prep.tensorflow_import import quiet_start_up
+from data_prep.tensorflow_import import quiet_start_up, real_stderr
+from electra import cuda
 from electra.workers.engines import choose_engine, connect
 from electra.workers.place import LOOPBACK, Place
 from electra.workers.roll_call import Lines, Roll, answer_the_roll, call_the_roll, listen, lost
 from electra.workers.team import ALONE, Team
 
 FOLLOWER = (sys.executable, "-P", "-m", "electra.workers")
+LINK_ERRORS = re.compile("(?i)collective|horovod|gloo|nccl|grpc")
 GRACE_SECONDS = 5.0
 """How long a worker holds back a failure that may only be the echo of another's."""
 
@@ -39,6 +42,7 @@ def started_team(gpus: Sequence[int | None], engine: str | None) -> Iterator[Tea
         subprocess.Popen(
             [*FOLLOWER, *map(str, (rank, len(gpus), *server.getsockname(), gpu))],
             stdin=subprocess.DEVNULL,
+            stderr=real_stderr(),
         )
         for rank, gpu in enumerate(gpus)
         if rank
@@ -107,7 +111,9 @@ def _team(
         )
     except tf.errors.OpError as error:
         time.sleep(GRACE_SECONDS)
-        lines.fail(f"{lost('The link to the other workers')} The cause: {error.message[:300]}")
+        if tf.config.get_visible_devices("GPU") and not LINK_ERRORS.search(error.message):
+            lines.fail(f"error: {who}{cuda.explain(error)}")
+        lines.fail(f"{lost('The link to the other workers')} The cause: {cuda.first_line(error)}")
     except KeyboardInterrupt:
         lines.fail(None if place.rank else "Interrupted.", 128 + signal.SIGINT)
     except Exception:

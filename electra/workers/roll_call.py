@@ -8,7 +8,6 @@ import json
 import os
 import selectors
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from ipaddress import ip_address
 from typing import NoReturn
 
 from data_prep.errors import UserError
+from data_prep.tensorflow_import import real_stderr
 from electra.workers.place import LOOPBACK, Place
 
 PATIENCE_SECONDS = 600
@@ -57,7 +57,7 @@ class Lines:
         with self._leaving:
             if message:
                 # A follower's own `sys.stderr` leads nowhere.
-                print(message, file=sys.__stderr__, flush=True)
+                os.write(real_stderr(), f"{message}\n".encode(errors="backslashreplace"))
             self._tell(_FAILED)
             os._exit(status)
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import tensorflow as tf
 
-from electra import doctor
+from electra import cuda
 from electra.training import runtime
 
 MINOR = ".".join(tf.__version__.split(".")[:2])
@@ -15,7 +15,8 @@ MINOR = ".".join(tf.__version__.split(".")[:2])
 def machine(monkeypatch, workdir):
     """No GPU, driver or optional package, until a test adds one to the versions returned."""
     versions = {}
-    monkeypatch.setattr(doctor, "_version", versions.get)
+    monkeypatch.setattr(cuda, "installed", versions.get)
+    monkeypatch.setattr(cuda, "driver", cuda.driver.__wrapped__)
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [])
     monkeypatch.setenv("PATH", str(workdir))
     monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -46,12 +47,15 @@ def test_a_bare_machine_can_train_and_is_told_what_it_could_add(machine, electra
 
 def test_a_complete_machine_needs_no_fix(machine, findings, monkeypatch):
     machine |= {"tensorflow-text": f"{MINOR}.1", "horovod": "0.28.1", "wandb": "0.20"}
-    module = SimpleNamespace(gloo_built=lambda: True, JSONStreamBackend=object)
+    module = SimpleNamespace(
+        gloo_built=lambda: True, nccl_built=lambda: True, JSONStreamBackend=object
+    )
     for name in ("horovod", "horovod.tensorflow", "dllogger", "tensorflow_text"):
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [0, 1])
     details = {"device_name": "Tesla T4"}
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: details)
+    monkeypatch.setattr(runtime, "use_first_device", lambda _: 1)
     found = findings()
     assert {(each["state"], each["fix"]) for each in found.values()} == {("ok", None)}
     assert "2 × Tesla T4" in found["gpus"]["found"] and "0.28.1" in found["engine"]["found"]
@@ -60,11 +64,12 @@ def test_a_complete_machine_needs_no_fix(machine, findings, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "visible", "has_cuda", "fix"),
     [
-        ("echo Tesla T4", None, True, "tensorflow[and-cuda]"),
-        ("echo Tesla T4", "0", True, "tensorflow[and-cuda]"),
-        ("echo Tesla T4", None, False, "build for CPUs"),
-        ("echo Tesla T4", "", True, "CUDA_VISIBLE_DEVICES"),
-        ("echo Tesla T4", "3", True, "CUDA_VISIBLE_DEVICES"),
+        ("echo 470.256.02, Tesla T4", None, True, "470.256.02, and CUDA 12 needs 525.60.13"),
+        ("echo 550.90.07, Tesla T4", None, True, "tensorflow[and-cuda]"),
+        ("echo 550.90.07, Tesla T4", "0", True, "tensorflow[and-cuda]"),
+        ("echo 550.90.07, Tesla T4", None, False, "build for CPUs"),
+        ("echo 550.90.07, Tesla T4", "", True, "CUDA_VISIBLE_DEVICES"),
+        ("echo 550.90.07, Tesla T4", "3", True, "CUDA_VISIBLE_DEVICES"),
         ("echo Driver/library version mismatch; exit 18", None, True, "reboot"),
     ],
 )

@@ -25,10 +25,10 @@ from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main
 from electra.evaluation.held_out import HeldOut
 from electra.model import layout
-from electra.model.masking import split_batch
 from electra.runs.folder import Run
 from electra.training import loop
 from electra.training.feed import Feed
+from electra.training.step import Step
 from tests.electra.support import log_records, training_lines
 
 LOSSES = ("total_loss", "masked_lm_loss", "disc_loss", "learning_rate", "tokens_seen")
@@ -103,12 +103,12 @@ def test_a_stop_a_signal_and_a_damaged_checkpoint_change_nothing(
 def test_memory_that_runs_out_in_training_halves_the_micro_batch(
     electra, command, finished, monkeypatch
 ):
-    def split_or_fail(batch, rows):
-        if rows == 8 and Path("run/checkpoints").exists():
+    def run_or_fail(step, *arguments, run=Step.run):
+        if step.micro_batch == 8 and Path("run/checkpoints").exists():
             raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-        return split_batch(batch, rows)
+        run(step, *arguments)
 
-    monkeypatch.setattr(loop, "split_batch", split_or_fail)
+    monkeypatch.setattr(Step, "run", run_or_fail)
     status, out, err = electra(*command, "--out", "run", "--set", "phase2.steps=0")
     assert status == 0 and "half the micro-batch, 4," in err and "Resuming from step" in out
     ours, theirs = training_lines("run"), training_lines(finished.folder)

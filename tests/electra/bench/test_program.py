@@ -4,18 +4,19 @@ import math
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from electra.bench.program import lower, lower_call
 from electra.config.presets import load_config
+from electra.cuda import is_older_than
 from electra.model.init import initial_weights
 from electra.model.objective import Objective
 from electra.model.tactics import Tactics
 from electra.planning import costs
 from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
-from electra.training.compile_cache import is_older_than
 from electra.training.runtime import NEWEST_TENSORFLOW
 from electra.training.stand_in import feed_for
 from electra.training.step import Trainer
@@ -24,8 +25,13 @@ from electra.training.step import Trainer
 ROWS, SEQ_LEN, MASKED, VOCAB_SIZE, PADDED_VOCAB_SIZE = 3, 128, 57, 1_001, 1_024
 HOST_OPERATIONS = {"send", "recv", "infeed", "outfeed", "custom_call", "if", "case"}
 OUTSIDE_THE_PROGRAM = {"Placeholder", "Const", "Identity", "NoOp", "StatefulPartitionedCall"}
+OUTSIDE_THE_PROGRAM |= {"ReadVariableOp", "Unpack"}  # These make views, and launch nothing.
 
 pytestmark = pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="2.17 shows no StableHLO")
+
+
+def outside_xla(function, arguments):
+    return {op.type for op in function.get_concrete_function(*arguments).graph.get_operations()}
 
 
 @cache
@@ -37,12 +43,12 @@ def lowered(dtype, recompute=False, float8=False):
     objective = Objective(plan.model, plan.recipe_settings, dtype)
     trainer = Trainer(objective, weights, xla=True, tactics=Tactics(recompute, float8))
     batch = feed_for(plan, None).batch(plan.phases[0], 0)
-    return plan, lower(trainer, batch, 1e-3), trainer.compile_step(batch, 1), (trainer, batch)
+    return plan, lower(trainer, batch, 1e-3), trainer.compile_step(batch, ROWS), (trainer, batch)
 
 
 @pytest.mark.parametrize(("dtype", "name"), [(tf.bfloat16, "bf16"), (tf.float16, "f16")])
 def test_the_step_suits_tensor_cores_and_stays_on_the_device(dtype, name):
-    plan, program, step, _ = lowered(dtype)
+    plan, program, step, (_, batch) = lowered(dtype)
     products = program.products()
     assert {array.dtype for product in products for array in product} == {name}
     counted = sum(product.flops for product in products)
@@ -52,9 +58,7 @@ def test_the_step_suits_tensor_cores_and_stays_on_the_device(dtype, name):
     assert not [p for p in large if any(size % 8 for array in p for size in array.shape[-2:])]
 
     assert "dot_general" in program.operations() and not HOST_OPERATIONS & program.operations()
-    assert {op.type for op in step.get_concrete_function().graph.get_operations()} <= (
-        OUTSIDE_THE_PROGRAM
-    )
+    assert outside_xla(*step.calls(batch)[0]) <= OUTSIDE_THE_PROGRAM
     # An argument that XLA takes for a constant is read by the host, and compiled anew each step.
     assert program.arguments == len(program.inputs) + len(program.variables)
 
@@ -65,9 +69,8 @@ def test_the_step_suits_tensor_cores_and_stays_on_the_device(dtype, name):
 
 def test_accumulating_stays_on_the_device_too():
     trainer, batch = lowered(tf.bfloat16)[-1]
-    for function, arguments in trainer.calls_of_a_step(batch, micro_batches=2):
-        outside = {op.type for op in function.get_concrete_function().graph.get_operations()}
-        assert outside <= OUTSIDE_THE_PROGRAM | {"ReadVariableOp"}
+    for function, arguments in trainer.compile_step(batch, micro_batch=2).calls(batch):
+        assert outside_xla(function, arguments) <= OUTSIDE_THE_PROGRAM
         program = lower_call(function, arguments)
         assert not HOST_OPERATIONS & program.operations()
         assert program.arguments == len(program.inputs) + len(program.variables)
@@ -82,3 +85,17 @@ def test_float8_and_recomputing_reach_the_program():
     assert len(changed.products()) == len(plain.products()) + 2 * 6
     assert "optimization_barrier" in changed.operations()
     assert changed.arguments == plain.arguments
+
+
+def test_muons_products_do_not_grow_with_the_layers():
+    counts = []
+    for layers in (1, 3):
+        config = load_config("tiny", {"layers": layers, "global_batch": 2})
+        plan = plan_budget(config, replace(Corpus.imagined(10**6, config), vocab_size=VOCAB_SIZE))
+        weights = {
+            name: np.zeros(shape, "f4") for name, shape in costs.trained_shapes(plan).items()
+        }
+        trainer = Trainer(Objective(plan.model, plan.recipe_settings), weights, xla=True)
+        step = trainer.compile_step(feed_for(plan, None).batch(plan.phases[0], 0), 1)
+        counts.append(len(lower_call(step.update, ()).products()))
+    assert 0 < counts[0] == counts[1] <= 120

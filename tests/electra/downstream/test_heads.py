@@ -45,7 +45,7 @@ def ours(task, weights, examples):
     with unfused():
         with tf.GradientTape() as tape:
             loss = TaskObjective(network, task, recipe(dropout=0.0))(variables, batch).loss
-        outputs = Inference(network, task, variables, examples).outputs()
+        outputs = Inference(network, task, lambda: variables, examples).outputs()
     return float(loss), tape.gradient(loss, variables), outputs
 
 

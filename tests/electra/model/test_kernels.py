@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from electra.cuda import is_older_than
 from electra.model import float8, kernels, layer
 from electra.model.fusion import unfused
 from electra.model.tactics import Tactics
-from electra.training.compile_cache import is_older_than
 from electra.training.runtime import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_MODEL, busy_weights, recipe
 

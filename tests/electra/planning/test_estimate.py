@@ -72,7 +72,7 @@ def test_less_memory_lowers_the_micro_batch_and_says_so():
     settings = {"micro_batch": 4096}
     plan, expected = planned("base", settings, memory_gb=8)
     notes = list(misfits(plan, load_config("base", settings), expected))
-    assert expected.micro_batches[0] < 64 and "4096 at length 128" in notes[0]
+    assert expected.micro_batches[0] < 100 and "4096 at length 128" in notes[0]
     with pytest.raises(UserError, match="Even one row"):
         planned("large", memory_gb=4)
 

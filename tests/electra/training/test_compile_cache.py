@@ -1,9 +1,12 @@
 import os
 import subprocess
 import sys
+from functools import partial
+from itertools import product
 
 import pytest
 
+from electra import cuda
 from electra.training import compile_cache
 from electra.training.compile_cache import VARIABLE, cache_flags
 from tests.electra.support import ROOT
@@ -16,11 +19,11 @@ def own_home(monkeypatch, tmp_path):
     monkeypatch.delenv("TF_XLA_FLAGS", raising=False)
     monkeypatch.delenv(VARIABLE, raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
-    monkeypatch.setattr(compile_cache, "OLDEST_TENSORFLOW", (2, 0))
+    monkeypatch.setattr(cuda, "is_older_than", lambda _: False)
 
 
 def test_damaged_entries_and_the_oldest_beyond_the_limit_are_dropped(monkeypatch, tmp_path):
-    assert "device_types=CPU" in cache_flags()
+    assert cache_flags()
     (folder,) = (tmp_path / "my cache" / "electra").iterdir()
     for age, content in enumerate([WHOLE, b"", WHOLE[:-1], bytes(5), WHOLE, WHOLE]):
         (folder / f"{age}.pb").write_bytes(content)
@@ -34,6 +37,15 @@ def test_other_compiler_flags_get_another_folder(monkeypatch):
     before = cache_flags()
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX2")
     assert cache_flags() not in ("", before)
+
+
+def test_another_card_or_driver_under_the_same_number_gets_another_folder(monkeypatch):
+    seen = set()
+    for version, cards, visible in product(("535", "550"), ("av", "va"), ("0", "1")):
+        monkeypatch.setattr(cuda, "driver", partial(cuda.Driver, version, list(cards)))
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        seen.add(cache_flags())
+    assert len(seen) == 8
 
 
 @pytest.mark.parametrize("choice", ["off", "a-file/below"])

@@ -17,7 +17,7 @@ from electra.training.loop import Loop
 from electra.training.monitor import Monitor
 from electra.training.pace import Pace, Window
 from electra.training.rehearsal import Rehearsed
-from electra.training.step import Reading
+from electra.training.step import Reading, Step
 from electra.workers.team import ALONE
 from tests.electra.support import corpus_of, random_batch
 
@@ -64,7 +64,9 @@ class Simulation:
             closing_seconds=2.0,
         )
         phases = {
-            number: Rehearsed(lambda *_, s=seconds: spend(s), 1, Window(3.0, 3 / seconds, 0), 0.05)
+            number: Rehearsed(
+                Step(1, 1, lambda _, s=seconds: spend(s), None), Window(3.0, 3 / seconds, 0), 0.05
+            )
             for number, seconds in enumerate(STEP_SECONDS, 1)
         }
         engine = Engine(

@@ -8,7 +8,6 @@ from data_prep.errors import UserError
 from electra.config.presets import load_config
 from electra.model import cores, lanes
 from electra.model.init import initial_weights
-from electra.model.masking import split_batch
 from electra.model.objective import Objective
 from electra.model.tactics import Tactics
 from electra.training.loss_scale import INITIAL_SCALE
@@ -26,12 +25,9 @@ def make_trainer(dtype=tf.float32, xla=False, settings=SETTINGS):
 
 
 def train(trainer, micro_batch, steps=2):
-    step = None
+    step = trainer.compile_step(random_batch(4), micro_batch)
     for seed in range(steps):
-        parts = split_batch(random_batch(4, seed=seed), micro_batch)
-        step = step or trainer.compile_step(parts[0], len(parts))
-        for index, part in enumerate(parts):
-            step(part, index, 1e-3 * (seed + 1), True)
+        step(random_batch(4, seed=seed), 1e-3 * (seed + 1))
     return step
 
 
@@ -44,8 +40,8 @@ def whole_batch():
 
 def test_the_step_is_traced_once_and_calls_nothing_on_the_host(whole_batch):
     step, _ = whole_batch
-    assert step.experimental_get_tracing_count() == 1
-    graph = step.get_concrete_function().graph
+    assert step.accumulate.experimental_get_tracing_count() == 1
+    graph = step.accumulate.get_concrete_function(step.load(random_batch(4), 0.0)).graph
     assert not [op.type for op in graph.get_operations() if "PyFunc" in op.type]
     sizes = [
         tensor.shape
@@ -65,6 +61,31 @@ def test_accumulating_under_xla_gives_the_update_of_the_whole_batch_with_dropout
         # A key's bias has no true gradient, so Adam follows its rounding errors.
         if not name.endswith("key.bias"):
             np.testing.assert_allclose(values, whole_batch[1][name], 1e-3, 2e-5, err_msg=name)
+
+
+def test_a_gpus_buckets_and_formulas_give_a_cpus_update_and_checkpoint_with_muon():
+    objective, weights = Objective(MICRO_MODEL, recipe()), busy_weights(MICRO_MODEL, recipe())
+    cpu, gpu = (Trainer(objective, weights, on, tactics=Tactics(on_gpu=on)) for on in (False, True))
+    assert len(gpu.variables()) < len(cpu.variables()) / 2
+    train(cpu, 4, steps=1)
+    gpu.restore(cpu.state())
+    for trainer in (cpu, gpu):
+        train(trainer, 2)
+    expected, found = cpu.state(), gpu.state()
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        if not name.endswith("key.bias"):
+            np.testing.assert_allclose(found[name], values, 1e-3, 5e-5, err_msg=name)
+
+
+def test_an_abandoned_update_leaves_no_trace(whole_batch):
+    trainer = make_trainer()
+    step = trainer.compile_step(random_batch(4), 2)
+    step.run(step.load(random_batch(4, seed=9), 1.0), 0)
+    trainer.abandon_update()
+    train(trainer, 2)
+    name = "tallies/total_loss"
+    assert trainer.state()[name] == pytest.approx(whole_batch[1][name], rel=1e-5)
 
 
 def test_lanes_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
@@ -96,9 +117,9 @@ def test_the_loss_in_float8_follows_that_in_bfloat16(xla):
         objective = Objective(MICRO_MODEL, recipe(), tf.bfloat16)
         weights = busy_weights(MICRO_MODEL, recipe())
         trainer = Trainer(objective, weights, xla, tactics=Tactics(float8=float8))
-        step = trainer.compile_step(batch, 1)
+        step = trainer.compile_step(batch, 8)
         for _ in range(60):
-            step(batch, 0, 2e-3, True)
+            step(batch, 2e-3)
             losses.setdefault(float8, []).append(trainer.read().tallies["masked_lm_loss"])
     assert losses[True] != losses[False] and losses[True][-1] < 0.8 * losses[True][0]
     np.testing.assert_allclose(losses[True], losses[False], rtol=0.05)
@@ -120,18 +141,16 @@ def test_mixed_precision_under_xla_follows_float32(whole_batch, dtype):
 
 def test_an_overflow_in_one_micro_batch_drops_the_update_whole():
     trainer = make_trainer(tf.float16)
-    good, other = split_batch(random_batch(4), 2)
+    good = random_batch(4)
     step = trainer.compile_step(good, 2)
     before = trainer.state()
-    step(other._replace(token_weights=other.token_weights * 1e6), 0, 1e-3, True)
-    step(good, 1, 1e-3, True)
+    step(good._replace(token_weights=good.token_weights * np.float32([[1e6], [1], [1], [1]])), 1e-3)
     changed = {name for name, values in trainer.state().items() if (values != before[name]).any()}
     assert changed == {"loss_scale/scale", "loss_scale/overflow_streak", "tallies/skipped"}
     assert trainer.read().loss_scale == INITIAL_SCALE / 2
 
     trainer.loss_scale.scale.assign(8)
-    step(other, 0, 1e-3, True)
-    step(good, 1, 1e-3, True)
+    step(good, 1e-3)
     tallies = trainer.read().tallies
     assert (tallies["updates"], tallies["skipped"], trainer.overflow_streak()) == (1, 0, 0)
     assert 20 < tallies["total_loss"] < 60
@@ -150,10 +169,10 @@ def test_gradients_are_clipped_to_their_global_norm():
 def with_memory_for(trainer, rows, monkeypatch):
     compile_step = trainer.compile_step
 
-    def limited(example, micro_batches):
-        if len(example.ids) > rows:
+    def limited(example, micro_batch):
+        if micro_batch > rows:
             raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-        return compile_step(example, micro_batches)
+        return compile_step(example, micro_batch)
 
     monkeypatch.setattr(trainer, "compile_step", limited)
     return trainer
@@ -163,7 +182,7 @@ def test_a_rehearsal_halves_the_micro_batch_until_it_fits_and_changes_nothing(mo
     trainer = with_memory_for(make_trainer(), 5, monkeypatch)
     before = trainer.state()
     rehearsed = rehearse(trainer, random_batch(16), 16, seconds=0)
-    assert rehearsed.micro_batch == 4
+    assert rehearsed.step.micro_batch == 4
     assert "micro-batch of 16 at length 16 does not fit" in capsys.readouterr().err
     assert all((values == before[name]).all() for name, values in trainer.state().items())
 
@@ -184,6 +203,6 @@ def test_every_size_trains_with_finite_losses_in_every_precision(size, dtype):
     batch = random_batch(1, 8)
     step = trainer.compile_step(batch, 1)
     for _ in range(2):
-        step(batch, 0, model.adamw_rate, True)
+        step(batch, model.adamw_rate)
     tallies = trainer.read().tallies
     assert tallies["updates"] == 2 and np.isfinite(tallies["total_loss"])

@@ -24,12 +24,12 @@ class Host:
         if not holder.stdout.readline():
             skip_outside_ci("this system allows no network namespaces")
         self._pid = holder.pid
-        self._enter = ["nsenter", f"--target={self._pid}", "-U", "-n", "--preserve-credentials"]
+        self.enter = ["nsenter", f"--target={self._pid}", "-U", "-n", "--preserve-credentials"]
 
     def start(self, *words):
         process = self._stack.enter_context(
             subprocess.Popen(
-                [*self._enter, *map(str, words)],
+                [*self.enter, *map(str, words)],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -43,7 +43,7 @@ class Host:
 
     def neighbour(self):
         """A second host, 10.0.0.2, on a cable to this one, which becomes 10.0.0.1."""
-        other = Host(self._stack, [*self._enter, "unshare"])
+        other = Host(self._stack, [*self.enter, "unshare"])
         self.run(*f"ip link add cable type veth peer name cable netns {other._pid}".split())
         for number, host in enumerate((self, other), start=1):
             host.run("sh", "-c", f"ip addr add 10.0.0.{number}/24 dev cable; ip link set cable up")

@@ -1,10 +1,11 @@
 """Who a process is in a job, which GPU it takes, and which engine joins them."""
 
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from data_prep.errors import UserError
 from electra.config.presets import load_config
@@ -102,3 +103,18 @@ def test_without_a_working_horovod_tensorflow_serves_unless_horovod_was_asked_fo
         choose_engine("horovod", OWN)
     with pytest.raises(UserError, match="cannot find each other"):
         choose_engine(None, Place(1, 2, 1, "horovodrun", None))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nccl", "engine"), [(1, 0, "tf"), (1, 1, "horovod"), (0, 0, "horovod")]
+)
+def test_a_horovod_without_nccl_serves_only_cpus(gpus, nccl, engine, monkeypatch, capsys):
+    built = SimpleNamespace(gloo_built=lambda: True, nccl_built=lambda: nccl)
+    for name in ("horovod", "horovod.tensorflow"):
+        monkeypatch.setitem(sys.modules, name, built)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["GPU"] * gpus)
+    assert choose_engine(None, OWN) == engine
+    assert ("no NCCL" in capsys.readouterr().err) == (engine == "tf")
+    if engine == "tf":
+        with pytest.raises(UserError, match="no NCCL"):
+            choose_engine("horovod", OWN)

@@ -73,7 +73,7 @@ def in_training(host, command, engine):
     options = "--set=phase1.steps=1000000", "--workers=2", "--out=run", "--engine", engine
     chief = host.start(*ELECTRA, *command, *options)
     assert any("tokens/s" in line for line in chief.stdout), chief.stderr.read()
-    (follower,) = psutil.Process(chief.pid).children()
+    (follower,) = (p for p in psutil.Process(chief.pid).children() if p.name() != "sh")
     return chief, follower
 
 
