@@ -11,12 +11,12 @@ import psutil
 
 from data_prep.manifest import Manifest, open_shards
 from electra.bench.apart import memory_bytes
+from electra.config.plan import Plan
 from electra.config.presets import load_config
-from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.micro_batch import lanes_fill_cores
-from electra.planning.plan import Plan
-from electra.training.runtime import ANY_JOB, find_hardware, start_on
+from electra.planning.planner import plan_budget
+from electra.runtime.startup import ANY_JOB, find_hardware, start_on
 from electra.training.stand_in import feed_for
 
 RATE = 1e-4

@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources import open_source
 from data_prep.wiki.dump import read_articles
 from data_prep.wiki.markup import clean

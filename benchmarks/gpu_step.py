@@ -17,15 +17,15 @@ from pathlib import Path
 import roofline
 import stand_in
 
+from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
 from data_prep.manifest import open_shards
-from data_prep.tensorflow_import import ask_for_warnings, logged_to
 from electra.config.presets import load_config, parse_setting
 from electra.planning import costs
-from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import estimate
 from electra.planning.micro_batch import memory_bytes
-from electra.training import runtime
+from electra.planning.planner import plan_budget
+from electra.runtime import startup
 from electra.training.starting_weights import starting_weights
 
 
@@ -47,8 +47,8 @@ def start_run(args: argparse.Namespace) -> None:
         load_config(args.preset, dict(map(parse_setting, args.set))),
         open_shards(args.shards),
     )
-    runtime.use_first_device(config.job)
-    hardware = runtime.start_for(config.job)
+    startup.use_first_device(config.job)
+    hardware = startup.start_for(config.job)
     plan = plan_budget(config, Corpus.of_shards(shards))
     weights = starting_weights(plan, shards, None)
     import tensorflow as tf

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from cases import RATE, Contender, Update
 
 from electra.bench.apart import peak_resident_bytes
-from electra.export import model_config
+from electra.hub.export import model_config
 from electra.model import layout
-from electra.training.runtime import DTYPES
+from electra.runtime.startup import DTYPES
 
 
 @dataclass

@@ -32,9 +32,9 @@ from xml.sax.saxutils import escape
 
 import psutil
 
+from data_prep.common.cores import all_cores
 from data_prep.manifest import open_shards
 from data_prep.vocab import DEFAULT_VOCABULARY, load_vocabulary
-from data_prep.workers import all_cores
 
 MB = 1_000_000
 SEQ_LENS = 128, 512

@@ -12,15 +12,15 @@ import sys
 from pathlib import Path
 
 from data_prep.manifest import Manifest, open_shards
+from electra.config.hardware import Hardware
+from electra.config.plan import Budget
 from electra.config.presets import load_config, parse_setting
+from electra.data.loader import Feed
 from electra.model.init import initial_weights
-from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import estimate
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Budget
-from electra.training.feed import Feed
-from electra.training.runtime import DTYPES, start_tensorflow
+from electra.planning.planner import plan_budget
+from electra.runtime.startup import DTYPES, start_tensorflow
 from electra.training.schedule import rate_share
 
 HELD_OUT_TOKENS = 65_536
@@ -31,9 +31,9 @@ CURVE_POINTS = 8
 def trial(shards: Manifest, settings: dict, tokens: float, hardware: Hardware) -> dict:
     import tensorflow as tf
 
-    from electra.evaluation.held_out import Evaluator, HeldOut
-    from electra.model.objective import Objective
-    from electra.training.step import Trainer
+    from electra.tasks.pretraining.evaluator import Evaluator, HeldOut
+    from electra.tasks.pretraining.loss import Objective
+    from electra.training.train_module import Trainer
 
     config = load_config("tiny", {"phase2.passes": 0} | settings)
     plan = plan_budget(config, Corpus.of_shards(shards), Budget("tokens", tokens))

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from electra.planning.hardware import gpu
+from electra.config.hardware import gpu
 
 TFLOPS, BYTES_PER_SECOND = gpu("a100").tflops, 1.555e12
 SHARE_OF_PEAK, SHARE_OF_BANDWIDTH, LAUNCH_SECONDS = 0.8, 0.8, 3e-6

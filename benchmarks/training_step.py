@@ -22,8 +22,8 @@ from cases import Case, Contender, Ours, add_case_options
 from peer import Peer
 
 from electra.bench.apart import apart
+from electra.config.hardware import this_cpu
 from electra.planning import costs
-from electra.planning.hardware import this_cpu
 
 OURS, PEER = "ours", "Transformers"
 

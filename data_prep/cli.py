@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from data_prep.commands import build, extract, inspect, subset, vocab
-from data_prep.program import run_program
+from data_prep.common.program import run_program
 
 
 def main(argv: Sequence[str] | None = None) -> int:

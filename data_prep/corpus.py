@@ -11,13 +11,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
-from data_prep.console import progress, say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import progress, say, warn
+from data_prep.common.cores import all_cores
+from data_prep.common.errors import UserError
+from data_prep.common.pool import map_in_workers
 from data_prep.readers import find_reader
 from data_prep.readers.base import AUTO, Batch, Reader
 from data_prep.readers.stats import Stats
 from data_prep.sources import is_url, open_source
-from data_prep.workers import all_cores, map_in_workers
 
 Result = TypeVar("Result")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources import open_source
 from data_prep.wiki.dump import SNIFF_BYTES, looks_like_dump
 

@@ -13,8 +13,8 @@ from itertools import chain, count, islice, pairwise
 import numpy as np
 from tokenizers import models, pre_tokenizers
 
+from data_prep.common.tensorflow_import import quiet_start_up
 from data_prep.records.packed import id_type
-from data_prep.tensorflow_import import quiet_start_up
 from data_prep.vocab.vocabulary import CONTINUATION, SEP, UNK, Vocabulary
 from data_prep.words import MAX_WORD_CHARACTERS, WordSplitter, encoder, split_at_spaces
 

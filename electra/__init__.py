@@ -21,7 +21,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from data_prep.errors import UserError
+    from data_prep.common.errors import UserError
     from electra.api import (
         Phase,
         Plan,

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 
 from data_prep.commands import build as build_command
 from data_prep.commands import subset as subset_command
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.commands import plan as plan_command
 from electra.commands import pretrain as pretrain_command
 from electra.commands.options import Request

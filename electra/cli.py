@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from data_prep.program import run_program
+from data_prep.common.program import run_program
 from electra.commands import (
     bench,
     doctor,
@@ -17,7 +17,7 @@ from electra.commands import (
     report,
     status,
 )
-from electra.training.runtime import gpu_errors_explained
+from electra.runtime.startup import gpu_errors_explained
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Any, Literal, NamedTuple
 
-from data_prep.errors import UserError
-from data_prep.tensorflow_import import quiet_start_up
-from electra import cuda
-from electra.training import runtime
-from electra.workers.place import DEFAULT_PORT, LOOPBACK, Place
+from data_prep.common.errors import UserError
+from data_prep.common.tensorflow_import import quiet_start_up
+from electra.distributed.rank_info import DEFAULT_PORT, LOOPBACK, Place
+from electra.runtime import cuda, startup
 
 INSTALL_CUDA = "Install CUDA's libraries with `pip install 'tensorflow[and-cuda]=={}'`."
 INSTALL_DLLOGGER = "`pip install git+https://github.com/NVIDIA/dllogger`"
@@ -35,7 +34,7 @@ def examine() -> Iterator[Finding]:
     # By default TensorFlow takes all of a GPU's memory, and a run may be using the card.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
-        tf = runtime.import_tensorflow()
+        tf = startup.import_tensorflow()
     except Exception as error:  # A broken install fails in many ways.
         fix = "Install it again with `pip install --force-reinstall tensorflow`."
         yield Finding("tensorflow", "fatal", f"does not load: {cuda.first_line(error)}", fix)
@@ -114,8 +113,8 @@ def _names_a_card(visible: str, cards: int) -> bool:
 
 def _device_in_use() -> Iterator[Finding]:
     try:
-        runtime.use_first_device(runtime.ANY_JOB)
-        hardware = runtime.start_tensorflow("amp")
+        startup.use_first_device(startup.ANY_JOB)
+        hardware = startup.start_tensorflow("amp")
     except Exception as error:  # As when XLA finds no ptxas, or the card no free memory.
         fix = str(error) if isinstance(error, UserError) else cuda.explain(error)
         yield Finding("device", "fatal", "runs nothing", fix)
@@ -127,7 +126,7 @@ def _device_in_use() -> Iterator[Finding]:
 
 
 def _engine() -> Finding:
-    from electra.workers.engines import ABSENT, INSTALL, horovod_problem
+    from electra.distributed.backends import ABSENT, INSTALL, horovod_problem
 
     with quiet_start_up():
         # As for `--workers 2`.

@@ -3,7 +3,7 @@
 import math
 import re
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 
 _MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from electra.cuda import is_older_than
+from electra.runtime.cuda import is_older_than
 
 ROOT = Path(__file__).parent.parent
 

@@ -21,7 +21,7 @@ LOWEST_FIRST = [
     *("commands", "cli", "api"),
 ]
 # It imports nothing of `training`, and was released there.
-AT_ANY_LEVEL = "electra.training.shuffle"
+AT_ANY_LEVEL = "electra.data.shuffle"
 
 
 def imports_of(path):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from electra import cuda
+from electra.runtime import cuda
 from tests.conftest import ROOT
 
 

@@ -10,9 +10,9 @@ from cases import RATE, Case, Contender, Update
 from training_step import peers, race
 
 from electra.bench.apart import peak_resident_bytes
+from electra.data.loader import Feed
+from electra.runtime.startup import DTYPES
 from electra.training.attention_cases import agree, random_inputs
-from electra.training.feed import Feed
-from electra.training.runtime import DTYPES
 from jax_kit import rows
 from jax_kit.contents import CHECKED_RATE, CHECKED_UPDATES, FUSED, PLAIN, Contents, Training
 from jax_kit.trainer import JaxTrainer, compiled

@@ -9,10 +9,10 @@ from pathlib import Path
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from data_prep.files import atomic_write
-from data_prep.workers import usable_cores
-from electra.export import export_networks
-from electra.training.feed import Feed
+from data_prep.common.cores import usable_cores
+from data_prep.common.files import atomic_write
+from electra.data.loader import Feed
+from electra.hub.export import export_networks
 from electra.training.schedule import rate_share
 from jax_kit import rows
 from jax_kit.contents import Contents, Training

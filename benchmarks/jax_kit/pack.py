@@ -12,21 +12,21 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import TRAIN, Manifest, open_shards
 from data_prep.records import RowReader
+from electra.config.hardware import Hardware, gpu
+from electra.config.plan import Plan
 from electra.config.presets import load_config, parse_setting
 from electra.config.schema import Config
+from electra.data.loader import Feed
 from electra.model.init import initial_weights
 from electra.planning import costs
-from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
-from electra.planning.hardware import Hardware, gpu
 from electra.planning.micro_batch import fit_micro_batches
-from electra.planning.plan import Plan
-from electra.training import runtime
+from electra.planning.planner import plan_budget
+from electra.runtime import startup
 from electra.training.attention_cases import random_inputs
-from electra.training.feed import Feed
 from jax_kit import rows
 from jax_kit.contents import (
     CHECKED_RATE,
@@ -38,13 +38,13 @@ from jax_kit.contents import (
     Training,
 )
 
-runtime.start_tensorflow()
+startup.start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 
 from electra.bench.program import lower_call  # noqa: E402
 from electra.model.layer import cudnn_attention, plain_attention  # noqa: E402
-from electra.model.objective import Objective  # noqa: E402
+from electra.tasks.pretraining.loss import Objective  # noqa: E402
 from electra.training.attention_check import shapes_of, values_and_gradients  # noqa: E402
 from electra.training.engine import trainer_on  # noqa: E402
 
@@ -118,7 +118,7 @@ def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Tr
 
 def losses_here(plan: Plan, shards: Manifest) -> list[float]:
     weights = initial_weights(plan.model, plan.recipe_settings, shards.token_counts(), plan.seed)
-    trainer = new_trainer(plan, runtime.start_tensorflow(), weights)
+    trainer = new_trainer(plan, startup.start_tensorflow(), weights)
     feed, phase, losses = Feed.of_shards(plan, shards), plan.phases[0], []
     step = trainer.compile_step(feed.batch(phase, 0), phase.rows)
     for number in range(CHECKED_UPDATES):
@@ -150,7 +150,7 @@ def contents(args: argparse.Namespace, shards: Manifest) -> Contents:
 
     shapes, attention = shapes_of(whole, sizes), {}
     for precision in SIXTEEN_BITS:
-        inputs = random_inputs(shapes, tf.as_dtype(runtime.DTYPES[precision]).as_numpy_dtype)
+        inputs = random_inputs(shapes, tf.as_dtype(startup.DTYPES[precision]).as_numpy_dtype)
         for kind, function in ((FUSED, cudnn_attention), (PLAIN, plain_attention)):
             program = partial(values_and_gradients, function, shapes)
             attention[precision, kind] = lower_call(program, (inputs,)).text

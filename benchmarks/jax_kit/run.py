@@ -19,7 +19,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch share
 
 import jax
 
-from data_prep.files import write_json
+from data_prep.common.files import write_json
 from jax_kit import checks, learning
 from jax_kit.contents import FUSED, PLAIN, Contents
 

@@ -12,9 +12,9 @@ from data_prep.build.split import Split, split_documents
 from data_prep.build.spool import Spool
 from data_prep.build.staging import Staging
 from data_prep.build.writing import SetWriter, default_shards
-from data_prep.console import progress, say, warn
+from data_prep.common.console import progress, say, warn
+from data_prep.common.errors import UserError
 from data_prep.corpus import Corpus
-from data_prep.errors import UserError
 from data_prep.manifest import HELD_OUT, TRAIN, Manifest, RowSet
 from data_prep.manifest.schema import COUNTS_FILE, StoredFile
 from data_prep.vocab import Vocabulary

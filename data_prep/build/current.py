@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from data_prep.console import progress
-from data_prep.errors import UserError
-from data_prep.files import read_versioned_json, write_json
+from data_prep.common.console import progress
+from data_prep.common.errors import UserError
+from data_prep.common.files import read_versioned_json, write_json
 from data_prep.folders import corpus_path, data_folder, find_dump
 from data_prep.manifest import Manifest, open_shards
 from data_prep.manifest.foreign import find_foreign_records

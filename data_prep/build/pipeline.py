@@ -13,9 +13,9 @@ from data_prep.build.assembly import assemble
 from data_prep.build.current import Current, Stamp
 from data_prep.build.settings import Settings
 from data_prep.build.staging import Staging
-from data_prep.console import say, warn
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from data_prep.corpus import Corpus
-from data_prep.errors import UserError
 from data_prep.folders import corpus_path
 from data_prep.manifest import Manifest, open_shards, verify_shards
 from data_prep.manifest.schema import MANIFEST_FILE, fingerprint_of

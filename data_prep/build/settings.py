@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from data_prep.errors import UserError, unknown_name
+from data_prep.common.errors import UserError, unknown_name
 from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
 from data_prep.vocab import DEFAULT_VOCABULARY

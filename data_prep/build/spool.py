@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from data_prep.console import say
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
+from data_prep.common.files import read_versioned_json, write_json
 from data_prep.corpus import Corpus
-from data_prep.errors import UserError
-from data_prep.files import read_versioned_json, write_json
 from data_prep.readers.base import Batch
 from data_prep.readers.stats import Stats
 from data_prep.records.packed import id_type

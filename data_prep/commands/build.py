@@ -9,7 +9,7 @@ from pathlib import Path
 from data_prep.build import build
 from data_prep.build.settings import RECORD_FORMATS, Settings
 from data_prep.commands.options import add_corpus_arguments, positive
-from data_prep.console import say
+from data_prep.common.console import say
 from data_prep.manifest import Manifest
 from data_prep.summary import as_text
 from data_prep.tokenizer import DEFAULT_LIBRARY, LIBRARIES

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from data_prep.commands.options import add_corpus_arguments, open_corpus
-from data_prep.console import say
-from data_prep.files import atomic_write
+from data_prep.common.console import say
+from data_prep.common.files import atomic_write
 from data_prep.readers.base import Batch
 from data_prep.readers.stats import Stats
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from data_prep.build.current import current_shards, shards_folder
 from data_prep.commands.options import positive
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest, open_shards, verify_shards
 from data_prep.manifest.schema import STAGING_FOLDER
 from data_prep.records import RowReader

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from data_prep.common.errors import UserError
 from data_prep.corpus import Corpus
-from data_prep.errors import UserError
 from data_prep.readers.text import CONVENTIONS
 
 

@@ -9,8 +9,8 @@ import re
 from pathlib import Path
 
 from data_prep.commands.options import check_output_file
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from data_prep.folders import corpus_path, data_folder, find_dump
 from data_prep.sources import is_url
 from data_prep.wiki.dump import MALFORMED, NOT_UTF8, describe

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from data_prep.commands.options import add_corpus_arguments, open_corpus, positive
-from data_prep.console import say
-from data_prep.files import atomic_write
+from data_prep.common.console import say
+from data_prep.common.files import atomic_write
 from data_prep.vocab.corpus import vocabulary_for
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from data_prep.manifest.scan import scan_records
 from data_prep.manifest.schema import HELD_OUT, TRAIN, Manifest, RowSet, fingerprint_of
 from data_prep.vocab import load_vocabulary

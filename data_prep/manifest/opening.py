@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from data_prep.console import progress
-from data_prep.errors import UserError
+from data_prep.common.console import progress
+from data_prep.common.errors import UserError
 from data_prep.manifest.foreign import find_foreign_records, open_foreign
 from data_prep.manifest.schema import (
     MANIFEST_FILE,

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.console import progress
-from data_prep.errors import UserError
-from data_prep.files import atomic_write, cache_home
+from data_prep.common.console import progress
+from data_prep.common.cores import all_cores
+from data_prep.common.errors import UserError
+from data_prep.common.files import atomic_write, cache_home
+from data_prep.common.pool import map_in_workers
 from data_prep.manifest.schema import MANIFEST_FILE, TRAIN, Shard, StoredFile, fingerprint_of
 from data_prep.records import framing, nvidia, packed
-from data_prep.workers import all_cores, map_in_workers
 
 CACHE_VERSION = 1
 LARGE_BYTES = 32 << 20

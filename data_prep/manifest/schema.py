@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from pydantic import InstanceOf, TypeAdapter, ValidationError
 
-from data_prep.errors import UserError
-from data_prep.files import read_versioned_json, write_json
+from data_prep.common.errors import UserError
+from data_prep.common.files import read_versioned_json, write_json
 from data_prep.vocab import DEFAULT_VOCABULARY, Vocabulary, load_vocabulary
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.readers.stats import Stats
 from data_prep.sources import Source
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.readers.base import Batch, Reader
 from data_prep.sources import Source
 from data_prep.sources.chunks import CHUNK_BYTES

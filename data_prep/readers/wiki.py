@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Self
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.readers.base import AUTO, Batch, Document, Reader
 from data_prep.readers.lines import text_head
 from data_prep.readers.stats import Stats

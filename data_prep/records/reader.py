@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.records import nvidia
 from data_prep.records.framing import DamagedRecord
 from data_prep.records.packed import PackedFormat

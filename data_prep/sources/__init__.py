@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 from typing import IO
 
-from data_prep.console import progress, warn
-from data_prep.errors import UserError
+from data_prep.common.console import progress, warn
+from data_prep.common.errors import UserError
 from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage, take_head
 from data_prep.sources.compression import decompress
 from data_prep.sources.encoding import to_utf8

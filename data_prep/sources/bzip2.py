@@ -14,8 +14,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import NamedTuple
 
+from data_prep.common.cores import usable_cores
 from data_prep.sources.chunks import Chunks, Damage
-from data_prep.workers import usable_cores
 
 _BLOCK_MARK = 0x314159265359
 _END_MARK = 0x177245385090

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources.bzip2 import unpack_bzip2
 from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage
 from data_prep.sources.stored import LocalFile, Stored

@@ -11,8 +11,8 @@ from typing import Self
 import requests
 import urllib3
 
-from data_prep.console import say
-from data_prep.errors import UserError
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
 from data_prep.sources.chunks import Chunks
 
 STALL_SECONDS = 20.0

@@ -9,7 +9,7 @@ from typing import IO, Any, BinaryIO, cast
 import py7zr
 from py7zr.io import NullIO, Py7zIO, WriterFactory
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources.chunks import CHUNK_BYTES, Chunks, Damage
 from data_prep.sources.stored import Stored, open_seekable
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from data_prep.console import say, warn
+from data_prep.common.console import say, warn
 from data_prep.corpus import Corpus
 from data_prep.readers.base import Batch
 from data_prep.vocab.training import check_size, count_words, merge_counts, train_vocabulary

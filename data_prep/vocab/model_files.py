@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 
 MAX_JSON_BYTES = 64 << 20
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")

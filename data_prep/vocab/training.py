@@ -12,8 +12,8 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from data_prep.console import progress
-from data_prep.errors import UserError
+from data_prep.common.console import progress
+from data_prep.common.errors import UserError
 from data_prep.tokenizer import slices, tokenizers_wordpiece
 from data_prep.vocab.vocabulary import CONTINUATION, CONTROL_TOKENS, Vocabulary
 from data_prep.words import MAX_WORD_CHARACTERS, WordSplitter, split_at_spaces

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.errors import UserError
-from data_prep.files import atomic_write
+from data_prep.common.errors import UserError
+from data_prep.common.files import atomic_write
 from data_prep.sources import open_source
 from data_prep.vocab.model_files import ModelFiles, is_hub_name, read_json_object
 

@@ -12,8 +12,8 @@ from functools import partial
 
 from lxml import etree
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.sources import DamagedSource, Source
 from data_prep.sources.chunks import CHUNK_BYTES
 from data_prep.wiki.cutting import PageCutter, RawPage

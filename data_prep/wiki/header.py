@@ -4,7 +4,7 @@ import re
 
 from lxml import etree
 
-from data_prep.console import warn
+from data_prep.common.console import warn
 from data_prep.wiki.site import Site
 
 # Without `huge_tree`, libxml2 refuses elements nested more than 256 deep.

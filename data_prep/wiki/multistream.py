@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from data_prep.sources import is_url, open_source
 from data_prep.sources.chunks import CHUNK_BYTES, Damage
 from data_prep.sources.compression import unpack_streams

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources import open_source
 from data_prep.wiki.cutting import RawPage
 from data_prep.wiki.dump import REDIRECT, Article, parse_page, parse_redirect

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
 
-from data_prep.console import progress, say
-from data_prep.errors import UserError
-from data_prep.files import atomic_write
+from data_prep.common.console import progress, say
+from data_prep.common.errors import UserError
+from data_prep.common.files import atomic_write
 from data_prep.sources import is_url, open_source, open_stored
 from data_prep.wiki.cutting import RawPage
 from data_prep.wiki.dump import REDIRECT, Article, describe, no_articles, read_pages

@@ -2,8 +2,8 @@
 
 import re
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.sources import is_url
 from data_prep.sources.remote import NotFound, RemoteFile
 

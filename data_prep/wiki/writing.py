@@ -4,7 +4,7 @@ import html
 from pathlib import Path
 from typing import BinaryIO
 
-from data_prep.console import warn
+from data_prep.common.console import warn
 from data_prep.wiki.dump import Article
 from data_prep.wiki.site import Site
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from data_prep.workers import Worker
-from electra.planning.hardware import Hardware
+from data_prep.common.pool import Worker
+from electra.config.hardware import Hardware
 
 
 @contextmanager

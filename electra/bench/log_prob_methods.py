@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from electra.bench.apart import memory_bytes
+from electra.config.hardware import Hardware
 from electra.model.log_probs import token_log_probs
-from electra.planning.hardware import Hardware
+from electra.runtime.startup import DTYPES
 from electra.training.rehearsal import timings
-from electra.training.runtime import DTYPES
 
 COMPARED_ROWS = 64
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_prep.console import say
-from data_prep.errors import UserError
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
 from electra.bench.apart import apart
 from electra.bench.trials import find_here
 from electra.config.schema import Job, Precision
-from electra.training.runtime import start_on
+from electra.runtime.startup import start_on
 
 METHODS = {
     "log_softmax": "log-softmax, then gather",

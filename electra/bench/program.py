@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from electra.model.fusion import compiled
-from electra.training.step import Trainer
+from electra.training.train_module import Trainer
 
 
 class Array(NamedTuple):

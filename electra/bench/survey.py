@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
 from electra.bench.apart import apart
 from electra.bench.trials import Bench, Trial
+from electra.config.hardware import Hardware
+from electra.config.plan import Budget, PhasePlan, Plan
 from electra.config.schema import Config, Model, Precision
-from electra.planning.budget import EVALUATION_ROW_COST
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import Estimate, estimate, plan_run
-from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import (
     even_split,
     fit_micro_batch,
@@ -26,7 +26,7 @@ from electra.planning.micro_batch import (
     rows_per_device,
     users_micro_batch,
 )
-from electra.planning.plan import Budget, PhasePlan, Plan
+from electra.planning.planner import EVALUATION_ROW_COST
 
 WORTHWHILE_GAIN = 1.05
 """Less than this is within the noise of a timing."""

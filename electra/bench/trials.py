@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_prep.manifest import Manifest
 from electra.bench.apart import memory_bytes
+from electra.config.hardware import Hardware
+from electra.config.plan import PhasePlan, Plan
 from electra.config.schema import Job, Precision
 from electra.planning import costs
-from electra.planning.hardware import Hardware
-from electra.planning.plan import PhasePlan, Plan
-from electra.training import runtime
+from electra.runtime import startup
 from electra.training.stand_in import feed_for
 
 if TYPE_CHECKING:
-    from electra.training.step import Trainer
+    from electra.training.train_module import Trainer
 
 PROFILED_MICRO_BATCHES = 3
 
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 
 def find_here(job: Job, precision: Precision) -> Hardware:
     """What a run would use. Only its first device is opened."""
-    return runtime.find_hardware(replace(job, precision=precision), runtime.use_first_device(job))
+    return startup.find_hardware(replace(job, precision=precision), startup.use_first_device(job))
 
 
 @dataclass
@@ -57,14 +57,14 @@ class Bench:
     _trainer: "Trainer | None" = None
 
     def __call__(self, words: tuple[Any, ...]) -> Any:
-        with runtime.gpu_errors_explained():
+        with startup.gpu_errors_explained():
             return getattr(self, words[0])(*words[1:])
 
     def find(self) -> Hardware:
         return find_here(self.job, self.precision)
 
     def start(self, a_lane_to_each_core: bool) -> None:
-        self._hardware = runtime.start_on(self.find(), a_lane_to_each_core)
+        self._hardware = startup.start_on(self.find(), a_lane_to_each_core)
         from electra.bench.workload import matmul_flops
 
         self._matmul_flops = matmul_flops(self._hardware, self.seconds / 5)

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
 from electra.model.init import initial_weights
-from electra.model.objective import Objective
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Plan
+from electra.runtime.startup import DTYPES
+from electra.tasks.pretraining.loss import Objective
 from electra.training.engine import trainer_on
 from electra.training.rehearsal import timings
-from electra.training.runtime import DTYPES
-from electra.training.step import Trainer
+from electra.training.train_module import Trainer
 
 CPU_MATRIX_SIDE, GPU_MATRIX_SIDE = 1_536, 8_192
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from data_prep.build.current import Current
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from electra.bench import display
 from electra.bench.log_probs import compare
 from electra.bench.survey import Survey

@@ -4,12 +4,12 @@ import argparse
 import json
 from pathlib import Path
 
-from data_prep.console import say
-from data_prep.errors import UserError
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
 from data_prep.manifest import open_shards
-from electra.evaluation.report import scores_text, sentences
+from electra.report.scores import scores_text, sentences
 from electra.runs.folder import Run
-from electra.training.runtime import start_tensorflow
+from electra.runtime.startup import start_tensorflow
 from electra.units import parse_count
 
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     source.check_vocabulary(shards)
     hardware = start_tensorflow()
 
-    from electra.evaluation.held_out import HeldOut, evaluate_weights
+    from electra.tasks.pretraining.evaluator import HeldOut, evaluate_weights
 
     held_out = HeldOut(shards, seq_len, rows)
     step = checkpoint.progress.step

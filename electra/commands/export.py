@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from data_prep.console import say
-from electra.export import MARK, SAVED_MODEL, export_networks
+from data_prep.common.console import say
 from electra.hub.card import model_card
+from electra.hub.export import MARK, SAVED_MODEL, export_networks
 from electra.hub.pretrained import open_model
 from electra.runs import dllog
 from electra.runs.folder import Run
-from electra.training.runtime import import_tensorflow
+from electra.runtime.startup import import_tensorflow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

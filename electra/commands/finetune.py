@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from electra.clock import command_start
 from electra.commands.job import Work, train
 from electra.commands.options import (
@@ -16,12 +16,12 @@ from electra.commands.options import (
     settings_of,
 )
 from electra.config import nvidia_squad
+from electra.config.plan import Answering, Budget
 from electra.config.presets import Settings, parse_setting
 from electra.config.schema import Config
 from electra.downstream import tasks
 from electra.downstream.planning import fine_tuning_config, plan_fine_tuning, suited_to_word_table
 from electra.hub.pretrained import open_model
-from electra.planning.plan import Answering, Budget
 from electra.runs.folder import Run, lasting_settings
 from electra.task_files import glue
 from electra.units import parse_amount, parse_count

@@ -5,22 +5,22 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from data_prep.errors import UserError
-from data_prep.tensorflow_import import ask_for_warnings, logged_to
+from data_prep.common.errors import UserError
+from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
 from electra.commands.options import Launch
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
 from electra.config.schema import Config, Job
-from electra.planning.hardware import Hardware
+from electra.distributed.devices import gpu_at, gpu_of_each_worker
+from electra.distributed.rank_info import Place, find_place
 from electra.planning.micro_batch import fit_micro_batches, lanes_fill_cores
-from electra.planning.plan import Plan
+from electra.progress import announce
 from electra.runs.folder import Run
-from electra.training import runtime
-from electra.training.screen import announce
-from electra.workers.devices import gpu_at, gpu_of_each_worker
-from electra.workers.place import Place, find_place
+from electra.runtime import startup
 
 if TYPE_CHECKING:
+    from electra.distributed.process_group import Team
     from electra.training.course import Course
-    from electra.workers.team import Team
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,12 @@ def _work_in_job(
             f"--workers is {launch.workers}, but {place.launcher} started {place.size}. "
             "Leave --workers out."
         )
-    runtime.import_tensorflow()
+    startup.import_tensorflow()
 
-    from electra.workers.joining import joined_team
+    from electra.distributed.launch import joined_team
 
     def take_device() -> None:
-        runtime.use_gpu(gpu_at(place, runtime.gpus_for(job, launch.devices)))
+        startup.use_gpu(gpu_at(place, startup.gpus_for(job, launch.devices)))
 
     with joined_team(place, launch.engine, take_device) as team:
         from electra.downstream.course import course_of
@@ -96,7 +96,7 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
             from electra.training.follower import assign
             from electra.training.session import Session
 
-            hardware = runtime.hardware_for(config.job, team.size)
+            hardware = startup.hardware_for(config.job, team.size)
             over = f" with {team.engine}" if team.engine else ""
             announce(f"Training on {hardware}{over}, from {work.source} into {run.folder}")
             if run.has_plan:
@@ -105,7 +105,7 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
                 plan = work.plan(hardware)
                 work.begin(run)
             micro_batches = fit_micro_batches(plan, config, hardware)
-            runtime.start_on(hardware, lanes_fill_cores(plan, hardware, micro_batches))
+            startup.start_on(hardware, lanes_fill_cores(plan, hardware, micro_batches))
             status = Session(
                 run,
                 config,
@@ -122,10 +122,10 @@ def _lead(work: Work, launch: Launch, started: float, joined: "Team | None") -> 
 
 
 def _own_team(job: Job, launch: Launch) -> AbstractContextManager["Team"]:
-    usable = runtime.gpus_for(job, launch.devices)
+    usable = startup.gpus_for(job, launch.devices)
     gpus = gpu_of_each_worker(usable, launch.workers, len(launch.devices or ()) or job.gpus)
-    runtime.use_gpu(gpus[0])
+    startup.use_gpu(gpus[0])
 
-    from electra.workers.joining import started_team
+    from electra.distributed.launch import started_team
 
     return started_team(gpus, launch.engine)

@@ -7,8 +7,8 @@ NVIDIA's script of that name.
 import argparse
 from dataclasses import replace
 
-from data_prep.console import say
-from data_prep.errors import UserError
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
 from electra.commands.options import Launch, Request, add_planning_options, add_training_options
 from electra.commands.plan import print_plan

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any, get_args
 
 from data_prep.build import build, current_shards, ensure_shards, warn_if_stale
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.folders import data_folder
 from data_prep.manifest import Manifest, open_shards
 from data_prep.sample import SAMPLE_DUMP
 from electra.clock import command_start
+from electra.config.hardware import Hardware
+from electra.config.plan import Budget, BudgetUnit, Plan
 from electra.config.presets import Settings, load_config, parse_setting
 from electra.config.schema import Config, Precision
+from electra.distributed.devices import parse_devices
 from electra.hub.continuing import REASON, continuing, is_foreign, open_pair, vocabulary_for
 from electra.planning.corpus import Corpus, wanted_lengths
 from electra.planning.estimate import plan_run
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Budget, BudgetUnit, Plan
 from electra.runs.folder import Run
 from electra.units import parse_amount, parse_count, parse_duration
-from electra.workers.devices import parse_devices
 
 _BUDGET_PARSERS: dict[BudgetUnit, Callable[[str, str], float]] = {
     "epochs": parse_amount,

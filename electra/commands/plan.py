@@ -3,18 +3,18 @@
 import argparse
 import json
 
-from data_prep.console import warn
+from data_prep.common.console import warn
 from data_prep.manifest import Manifest
 from electra.commands.options import Request, add_planning_options
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
 from electra.config.schema import Job
 from electra.hub.continuing import check_can_continue
 from electra.planning import display
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import Estimate, estimate, fit_to_time, misfits
-from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import lanes_fill_cores
-from electra.planning.plan import Plan
-from electra.training import runtime
+from electra.runtime import startup
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def plan_and_estimate(
     for note in misfits(plan, config, expected):
         warn(note)
     if measured:
-        runtime.start_on(hardware, lanes_fill_cores(plan, hardware, expected.micro_batches))
+        startup.start_on(hardware, lanes_fill_cores(plan, hardware, expected.micro_batches))
         from electra.training.measure import measure
 
         expected = measure(plan, expected, shards, request.started)
@@ -69,4 +69,4 @@ def plan_and_estimate(
 
 def _hardware_here(job: Job) -> Hardware:
     """What a run would use. Only its first device is timed, on that device's share of the rows."""
-    return runtime.hardware_for(job, runtime.use_first_device(job))
+    return startup.hardware_for(job, startup.use_first_device(job))

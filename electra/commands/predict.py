@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import UserError
-from data_prep.program import GATHERS
+from data_prep.common.errors import UserError
+from data_prep.common.program import GATHERS
 from data_prep.vocab.vocabulary import CONTINUATION, MASK
 from electra.downstream.predictor import Guess, Predictor, load
 from electra.task_files.questions import read_questions

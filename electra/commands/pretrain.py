@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from data_prep.manifest import Manifest
 from electra.commands.job import Work, train
 from electra.commands.options import Launch, Request, add_planning_options, add_training_options
+from electra.config.hardware import Hardware
 from electra.hub.continuing import check_can_continue
 from electra.planning.corpus import Corpus
-from electra.planning.hardware import Hardware
 from electra.runs.folder import describe_request
 
 if TYPE_CHECKING:

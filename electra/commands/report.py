@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.report.lock import is_starting
 from electra.runs.folder import Run
 

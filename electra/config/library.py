@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import UserError, unknown_name
+from data_prep.common.errors import UserError, unknown_name
 
 MAX_FILE_BYTES = 1 << 16
 

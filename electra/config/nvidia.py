@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
 from electra.config import library
 from electra.config.presets import Settings, load_config

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from data_prep.errors import UserError, unknown_name
+from data_prep.common.errors import UserError, unknown_name
 from data_prep.folders import data_folder
 from electra.config.schema import Precision
 from electra.units import parse_amount, parse_count

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from data_prep.errors import UserError, unknown_name
+from data_prep.common.errors import UserError, unknown_name
 from electra.config import library
 from electra.config.schema import POSITION_CHANNELS, Config, Job, Model, Phase, Recipe
 

@@ -8,26 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from electra.downstream.examples import Examples
+from electra.config.plan import PhasePlan, Plan
+from electra.data.examples import Examples
+from electra.data.hashing import hash_together
+from electra.data.loader import Prefetcher
+from electra.data.masking import take_rows, worker_rows
+from electra.data.packing import Packed, Packing
+from electra.data.shuffle import ShuffledRows
+from electra.distributed.process_group import Team
 from electra.downstream.exams import Exam, Graded, scores_line
 from electra.downstream.heads import TaskObjective
 from electra.downstream.inference import Inference
-from electra.downstream.packing import Packed, Packing
 from electra.downstream.start import task_weights
-from electra.hashing import hash_together
 from electra.hub.pretrained import Pretrained
 from electra.model import layout
 from electra.model.init import Arrays
-from electra.model.masking import take_rows, worker_rows
 from electra.planning.estimate import Estimate
-from electra.planning.plan import PhasePlan, Plan
 from electra.runs.folder import Run
 from electra.training.course import Course
 from electra.training.engine import Engine, Parts, Wording, assemble
-from electra.training.feed import Prefetcher
 from electra.training.follower import Assignment, pretraining_on_own_copy
-from electra.training.shuffle import ShuffledRows
-from electra.workers.team import Team
 
 _ORDER, _DROPOUT = range(2)
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from data_prep.console import warn
-from data_prep.files import write_json
+from data_prep.common.console import warn
+from data_prep.common.files import write_json
 from data_prep.vocab import Vocabulary
-from electra.downstream.examples import Examples, sentence_examples
+from electra.config.plan import Task
+from electra.data.examples import Examples, sentence_examples
 from electra.downstream.metrics import METRICS, squad_scores
 from electra.downstream.windows import Windows
-from electra.planning.plan import Task
 from electra.task_files.questions import Question
 from electra.task_files.sentences import Sentences
 

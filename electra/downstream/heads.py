@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from electra.config.plan import Task
 from electra.config.schema import Recipe
-from electra.downstream.packing import Packed
+from electra.data.packing import Packed
 from electra.model import layout, noise
 from electra.model.encoder import Encoder
 from electra.model.layout import Network, Weights
-from electra.planning.plan import Task
 
 RULED_OUT = -1e9
 NO_ANSWER_WEIGHT = 0.5

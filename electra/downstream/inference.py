@@ -6,19 +6,19 @@ from contextlib import nullcontext
 import numpy as np
 import tensorflow as tf
 
-from electra.downstream.examples import Examples
+from electra.config.hardware import Hardware
+from electra.config.plan import Task
+from electra.data.examples import Examples
+from electra.data.masking import split_batch, take_rows, worker_rows
+from electra.data.packing import EMPTY, Packed, Packing
+from electra.distributed.process_group import ALONE, Team
 from electra.downstream.heads import predictions
-from electra.downstream.packing import EMPTY, Packed, Packing
 from electra.hub.pretrained import Pretrained
 from electra.model.cores import call_each
 from electra.model.encoder import Encoder
 from electra.model.fusion import unfused, with_weights
 from electra.model.layout import Network, Weights
-from electra.model.masking import split_batch, take_rows, worker_rows
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Task
-from electra.training.runtime import DTYPES
-from electra.workers.team import ALONE, Team
+from electra.runtime.startup import DTYPES
 
 TOKENS_AT_ONCE = 2_048
 WORTH_COMPILING = 16

@@ -10,7 +10,7 @@ from electra.hub.pretrained import Pretrained
 from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.model.fusion import unfused
-from electra.model.objective import detector_logits, token_states
+from electra.tasks.pretraining.loss import detector_logits, token_states
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 

@@ -4,16 +4,16 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from data_prep.errors import UserError, unknown_name
+from data_prep.common.errors import UserError, unknown_name
+from electra.config.plan import Budget, PhasePlan, Plan, Task
 from electra.config.presets import Settings, load_config
 from electra.config.schema import Config, Model
-from electra.downstream.examples import Examples
-from electra.downstream.packing import Packing
+from electra.data.examples import Examples
+from electra.data.packing import Packing
 from electra.hub.pretrained import Pretrained
 from electra.model import layout
 from electra.model.init import PUBLISHED_DEVIATION
 from electra.planning import rules
-from electra.planning.plan import Budget, PhasePlan, Plan, Task
 from electra.units import counted
 
 RECIPE = {

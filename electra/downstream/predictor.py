@@ -8,17 +8,17 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.vocab.vocabulary import MASK
-from electra.downstream.examples import Examples, sentence_examples, tokenize
+from electra.config.plan import Task
+from electra.data.examples import Examples, sentence_examples, tokenize
 from electra.downstream.start import check_head_is_usable, task_of
 from electra.downstream.windows import Reply, Windows
 from electra.hub.pretrained import Pretrained, open_generator, open_model
 from electra.model import layout
-from electra.planning.plan import Task
+from electra.runtime.startup import start_tensorflow
 from electra.task_files.questions import Question
-from electra.training.runtime import start_tensorflow
 
 Input = TypeVar("Input")
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from data_prep.errors import UserError
-from data_prep.files import read_versioned_json, write_json
+from data_prep.common.errors import UserError
+from data_prep.common.files import read_versioned_json, write_json
 from data_prep.manifest.schema import fingerprint_of
 from electra.config.schema import Config
 from electra.downstream.exams import scores_line
@@ -16,7 +16,7 @@ from electra.downstream.tasks import read_exam
 from electra.hub.pretrained import open_model
 from electra.runs import dllog
 from electra.runs.folder import RESULTS, Run, lasting_settings
-from electra.training import runtime
+from electra.runtime import startup
 
 FORMAT_VERSION = 1
 SCORES_FILE = "scores.json"
@@ -41,8 +41,8 @@ def score_only(
     task, exam = read_exam(args, model, own)
     out = out or RESULTS / f"{task.name}-scores-{fingerprint_of(name, exam.examples.fingerprint)}"
     _check_may_write(out)
-    runtime.use_first_device(config.job, devices)
-    hardware = runtime.start_for(config.job)
+    startup.use_first_device(config.job, devices)
+    hardware = startup.start_for(config.job)
 
     from electra.downstream.inference import outputs_of
 

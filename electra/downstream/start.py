@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from data_prep.errors import UserError
-from electra.export import TASK_KEY
+from data_prep.common.errors import UserError
+from electra.config.plan import Plan, Task
+from electra.hub.export import TASK_KEY
 from electra.hub.pretrained import Pretrained, account
 from electra.model import layout
 from electra.model.init import Arrays, random_weights
 from electra.planning.costs import trained_shapes
-from electra.planning.plan import Plan, Task
-from electra.training.screen import announce
+from electra.progress import announce
 
 QUESTION_LENGTH = 384
 

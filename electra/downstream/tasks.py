@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.errors import UserError
-from electra.downstream.examples import Examples
+from data_prep.common.errors import UserError
+from electra.config.plan import Answering, Task
+from electra.data.examples import Examples
 from electra.downstream.exams import Exam, QuestionExam, SentenceExam, read_sentences, read_windows
 from electra.downstream.start import QUESTION_LENGTH
-from electra.export import TASK_KEY
+from electra.hub.export import TASK_KEY
 from electra.hub.pretrained import Pretrained
-from electra.planning.plan import Answering, Task
 from electra.task_files import glue
 from electra.task_files.questions import read_questions
 from electra.task_files.sentences import (

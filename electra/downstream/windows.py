@@ -9,8 +9,8 @@ import numpy as np
 
 from data_prep.offsets import Located, LocatingTokenizer
 from data_prep.vocab import Vocabulary
-from electra.downstream.examples import Examples, tokenize
-from electra.planning.plan import Task
+from electra.config.plan import Task
+from electra.data.examples import Examples, tokenize
 from electra.task_files.questions import Question
 
 CONTROL_TOKENS = 3

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from electra.evaluation import verdict
-from electra.planning.plan import Plan
+from electra.config.plan import Plan
 from electra.runs.folder import Run
+from electra.tasks.pretraining import verdict
 from electra.units import format_amount
 
 MOST_SOURCES_NAMED = 5

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
+from electra.config.plan import Plan
 from electra.config.schema import Config
 from electra.hub.pretrained import Pretrained, open_generator, open_model, own_folder
 from electra.model import layout
 from electra.model.init import Arrays, initial_weights, logit, unigram_distribution
-from electra.planning.plan import Plan
 from electra.planning.rules import fine_tuning_rate
 from electra.runs.folder import Run, check_same_vocabulary
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.vocab import Vocabulary, load_vocabulary
 from data_prep.vocab.model_files import ModelFiles, is_hub_name
 from data_prep.vocab.vocabulary import TOKENIZER_FILE, VOCAB_FILE
 from electra.config.schema import Count
-from electra.export import ARCHITECTURES, exported_networks
+from electra.hub.export import ARCHITECTURES, exported_networks
 from electra.hub.weight_files import read_weights
 from electra.model import layout
 from electra.model.init import Arrays

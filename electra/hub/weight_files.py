@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, deserialize
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.vocab.model_files import ModelFiles, read_json_object
 from electra.model.init import Arrays
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from data_prep.workers import usable_cores
-from electra.model.lanes import lane_count
+from data_prep.common.cores import usable_cores
+from electra.model.cpu_replicas import lane_count
 
 
 def in_lanes(batch: Any, gradient_bytes: int) -> list[Any]:

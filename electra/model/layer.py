@@ -9,7 +9,7 @@ from electra.model import float8, kernels
 from electra.model.cudnn_attention import attend
 from electra.model.fusion import recomputed, repeated
 from electra.model.layout import ATTENTION_PARTS, Weights
-from electra.model.tactics import IN_FORCE
+from electra.model.options import IN_FORCE
 
 PARTS = (
     *ATTENTION_PARTS,

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from electra.model.fusion import kernel, with_gradient
 from electra.model.kernels import column_sums
-from electra.model.tactics import CPU_CHUNK_LOGITS
+from electra.model.options import CPU_CHUNK_LOGITS
 
 # The vocabulary is padded to whole blocks, and a chunk to whole tiles, which suits tensor cores.
 BLOCK = 64

@@ -8,7 +8,7 @@ import tensorflow as tf
 from electra.model import noise
 from electra.model.fusion import kernel, with_gradient
 from electra.model.log_probs import BLOCK, logits_at, read_logits
-from electra.model.tactics import CPU_CHUNK_LOGITS
+from electra.model.options import CPU_CHUNK_LOGITS
 
 
 class Prediction(NamedTuple):

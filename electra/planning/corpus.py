@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import HELD_OUT, TRAIN, Manifest
 from electra.config.schema import Config
 

@@ -3,11 +3,11 @@
 import math
 
 from electra.config import library
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
 from electra.config.schema import Model
+from electra.data.masking import mask_slots
 from electra.model import layout
-from electra.model.masking import mask_slots
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Plan
 
 # Float32 weights, two moments, gradients and their sums, and a 16-bit copy.
 BYTES_PER_WEIGHT = 22

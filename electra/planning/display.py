@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from electra.config.plan import Plan
 from electra.planning import costs
 from electra.planning.estimate import Estimate, efficiency
 from electra.planning.micro_batch import memory_bytes
-from electra.planning.plan import Plan
 from electra.units import counted, format_amount, format_duration
 
 FORMAT_VERSION = 1

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.config import library
+from electra.config.hardware import Hardware
+from electra.config.plan import EVALUATION_SHARE, Budget, Plan
 from electra.config.schema import Config, Model
 from electra.planning import costs, rules
-from electra.planning.budget import EVALUATION_ROW_COST, plan_budget
 from electra.planning.corpus import Corpus
-from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import fit_micro_batches, rows_per_device, users_micro_batch
-from electra.planning.plan import EVALUATION_SHARE, Budget, Plan
+from electra.planning.planner import EVALUATION_ROW_COST, plan_budget
 from electra.units import format_duration
 
 # Shares of the peak that NVIDIA's published runs reach, for a width of 768 at length 128.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from electra.config.plan import Budget, PhasePlan
 from electra.config.schema import Config, Phase, Recipe
 from electra.planning import costs, rules
 from electra.planning.corpus import Corpus
-from electra.planning.plan import Budget, PhasePlan
 from electra.units import counted
 from electra.units import format_amount as amount
 

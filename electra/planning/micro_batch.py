@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
+from electra.config.hardware import Hardware
+from electra.config.plan import PhasePlan, Plan
 from electra.config.schema import Config
-from electra.model.lanes import lane_count
+from electra.model.cpu_replicas import lane_count
 from electra.planning import costs
-from electra.planning.hardware import Hardware
-from electra.planning.plan import PhasePlan, Plan
 
 USABLE_MEMORY = 0.9
 # A CPU gains nothing from larger micro-batches, and short ones keep the ETA and Ctrl-C prompt.

@@ -1,8 +1,8 @@
 """The verdict: did it learn, is it overfitting, was the ETA right, and what to try next."""
 
-from electra.evaluation.report import size_advice
 from electra.report.fine_tuning import fine_tuning_answers
 from electra.report.learning import Answer, divergence_answers, pretraining_answers
+from electra.report.scores import size_advice
 from electra.report.snapshot import Snapshot
 from electra.report.timing import Timing
 from electra.units import format_duration

@@ -4,9 +4,9 @@ import math
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from electra.evaluation import verdict
-from electra.evaluation.report import findings_at
+from electra.report.scores import findings_at
 from electra.report.snapshot import Snapshot
+from electra.tasks.pretraining import verdict
 
 LEARN, OVERFIT = "Did it learn?", "Is it overfitting?"
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
-from data_prep.console import warn
-from data_prep.errors import UserError
-from data_prep.files import atomic_write
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from data_prep.common.files import atomic_write
 from electra.report import charts, corpus, samples, tables
 from electra.report.answers import answers, next_steps
 from electra.report.comparison import compare

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from data_prep.errors import UserError
-from data_prep.files import read_versioned_json
+from data_prep.common.errors import UserError
+from data_prep.common.files import read_versioned_json
 from electra.planning import display
 from electra.report import lock
 from electra.report.outline import Outline

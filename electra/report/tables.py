@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from electra.evaluation import verdict
 from electra.report.snapshot import Snapshot
 from electra.report.timing import Timing
+from electra.tasks.pretraining import verdict
 from electra.units import format_amount, format_duration
 
 Table = list[list[str]]

@@ -10,17 +10,17 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from data_prep import summary
-from data_prep.errors import UserError
-from data_prep.files import read_versioned_json, write_json
-from data_prep.locks import lock
+from data_prep.common.errors import UserError
+from data_prep.common.files import read_versioned_json, write_json
+from data_prep.common.locks import lock
 from data_prep.manifest import Manifest
 from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.model_files import is_hub_name
+from electra.config.plan import Budget, Plan
 from electra.config.schema import Config
 from electra.planning import display
 from electra.planning.estimate import Estimate
-from electra.planning.plan import Budget, Plan
 from electra.runs.checkpoints import Checkpoint, Checkpoints
 
 FORMAT_VERSION = 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.runs import dllog
 from electra.runs.folder import RESTORE
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest.schema import fingerprint_of
 from electra.runs import dllog
 from electra.runs.folder import Run

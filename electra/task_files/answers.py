@@ -7,8 +7,8 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from electra.task_files.labels import whole_number
 from electra.task_files.lines import shown
 from electra.task_files.tables import is_blank

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.task_files.delimited import column_key
 from electra.task_files.labels import is_number, label_key
 from electra.task_files.tables import Row, Table

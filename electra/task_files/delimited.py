@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.task_files.lines import Lines
 
 MAX_FIELD_CHARACTERS = 1_000_000

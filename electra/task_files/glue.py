@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from data_prep.errors import UserError, unknown_name
+from data_prep.common.errors import UserError, unknown_name
 from electra.task_files.delimited import column_key
 
 _SUFFIXES = (".tsv", ".jsonl", ".json", ".csv", ".parquet")

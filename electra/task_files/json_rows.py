@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.task_files.lines import Lines, shown
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

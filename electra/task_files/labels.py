@@ -9,8 +9,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from electra.task_files.lines import shown
 from electra.task_files.tables import Table
 

@@ -4,7 +4,7 @@ import reprlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources import DamagedSource, open_source
 
 # MNLI's training file, the largest of GLUE and SQuAD, is under half of this.

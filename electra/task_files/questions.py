@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from electra.task_files.answers import Answer, Locator, parse_cell, unpack_answers
 from electra.task_files.labels import label_key
 from electra.task_files.lines import shown

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.console import say, warn
-from data_prep.errors import UserError
+from data_prep.common.console import say, warn
+from data_prep.common.errors import UserError
 from electra.task_files import glue
 from electra.task_files.columns import CONVENTIONAL, Choice, choose_columns
 from electra.task_files.labels import find_classes, holds_scores, label_key, read_ids, read_scores

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from electra.task_files.delimited import column_key, find_header, fits, split_records, width
 from electra.task_files.json_rows import is_json, place, read_objects
 from electra.task_files.lines import Lines, read_lines, shown

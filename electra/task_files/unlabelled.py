@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from data_prep.console import say
-from data_prep.errors import UserError
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
 from electra.task_files.columns import (
     CONVENTIONAL,
     choose_columns,

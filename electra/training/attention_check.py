@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from data_prep.console import warn
-from electra.cuda import first_line
+from data_prep.common.console import warn
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
 from electra.model import layout
 from electra.model.encoder import PADDING_SCORE
 from electra.model.fusion import compiled
 from electra.model.layer import cudnn_attention, plain_attention
 from electra.model.layout import ATTENTION_PARTS
 from electra.planning import costs
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Plan
+from electra.runtime.cuda import first_line
+from electra.runtime.startup import DTYPES
 from electra.training.attention_cases import Shape, agree, random_inputs
-from electra.training.runtime import DTYPES
 
 COMPARED_ROWS = 4_096
 """Of each result. The matrices' gradients have fewer, and are sums over all the tokens."""

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
+from electra.config.plan import PhasePlan, Plan
+from electra.data.loader import Prefetcher
 from electra.model.cores import call_each, calls_at_once
 from electra.planning.estimate import Estimate
-from electra.planning.plan import PhasePlan, Plan
-from electra.training.feed import Prefetcher
 from electra.training.rehearsal import Rehearsed, compile_ahead, rehearse, timings
-from electra.training.step import Call, Trainer
+from electra.training.train_module import Call, Trainer
 
 REHEARSAL_SHARE = 0.06
 BRIEF_REHEARSAL_SECONDS = 3.0

@@ -8,15 +8,15 @@ from typing import Protocol
 import numpy as np
 
 from data_prep.manifest import Manifest
-from electra.evaluation.held_out import Evaluator
-from electra.evaluation.report import scores_text
+from electra.config.plan import Plan
+from electra.distributed.process_group import Team
 from electra.model.init import Arrays
 from electra.planning.estimate import Estimate
-from electra.planning.plan import Plan
+from electra.report.scores import scores_text
 from electra.runs.folder import Run
+from electra.tasks.pretraining.evaluator import Evaluator
 from electra.training.engine import Engine, engine_for_shards
 from electra.training.starting_weights import starting_weights
-from electra.workers.team import Team
 
 
 class Course(Protocol):

@@ -8,23 +8,22 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
-from electra.evaluation import verdict
-from electra.evaluation.held_out import Evaluator, HeldOut
-from electra.model import scores
-from electra.model.objective import Objective
-from electra.model.tactics import Tactics
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
+from electra.data.loader import Feed, Prefetcher
+from electra.distributed.process_group import ALONE, Team
+from electra.model.options import Tactics
 from electra.planning.estimate import Estimate
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Plan
+from electra.runtime.startup import DTYPES
+from electra.tasks.pretraining import metrics, verdict
+from electra.tasks.pretraining.evaluator import Evaluator, HeldOut
+from electra.tasks.pretraining.loss import Objective
 from electra.training.attention_check import use_fused_attention
 from electra.training.calibration import Examiner, calibrate
-from electra.training.feed import Feed, Prefetcher
 from electra.training.rehearsal import Rehearsed
-from electra.training.runtime import DTYPES
-from electra.training.step import Goal, Trainer
-from electra.workers.team import ALONE, Team
+from electra.training.train_module import Goal, Trainer
 
 NEWEST_PRECISION_FIRST = ("fp8", "bf16", "fp16", "tf32", "fp32")
 
@@ -40,7 +39,7 @@ class Wording(NamedTuple):
 
 
 PRETRAINING = Wording(
-    scores.summarise,
+    metrics.summarise,
     {"masked_lm_loss": "generator {:.2f}", "disc_loss": "discriminator {:.3f}"},
     verdict.one_line,
 )

@@ -15,18 +15,18 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import open_shards
+from electra.config.plan import Plan
 from electra.config.schema import Config
+from electra.distributed.process_group import Team
 from electra.planning.costs import trained_shapes
 from electra.planning.estimate import estimate
-from electra.planning.plan import Plan
+from electra.runtime.startup import find_hardware, start_on
 from electra.training.course import Course, Pretraining
-from electra.training.loop import Loop, OnPlateau
 from electra.training.monitor import Monitor
-from electra.training.runtime import find_hardware, start_on
 from electra.training.signals import stop_requests
-from electra.workers.team import Team
+from electra.training.trainer import Loop, OnPlateau
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from data_prep.manifest import Manifest
+from electra.config.plan import Plan
 from electra.model.init import initial_weights
 from electra.planning.estimate import Estimate
-from electra.planning.plan import Plan
 from electra.training.engine import engine_for_shards, prepare_engine
 from electra.training.stand_in import RandomRows as RandomRows
 from electra.training.stand_in import feed_for

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from data_prep.console import warn
+from data_prep.common.console import warn
+from electra.config.plan import PhasePlan, Plan
 from electra.planning import costs
 from electra.planning.estimate import Estimate
-from electra.planning.plan import PhasePlan, Plan
+from electra.progress import Screen
 from electra.runs.logs import Logs
 from electra.training.engine import Engine, Wording
-from electra.training.pace import Pace, at_current_pace, seconds_left
-from electra.training.screen import Screen
-from electra.training.step import Reading
+from electra.training.throughput import Pace, at_current_pace, seconds_left
+from electra.training.train_module import Reading
 from electra.units import format_amount, format_duration
 
 INPUT_BOUND_SHARE = 0.2

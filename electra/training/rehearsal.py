@@ -10,12 +10,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from electra.distributed.process_group import ALONE, Team
 from electra.planning.micro_batch import even_split
-from electra.training.pace import Window
-from electra.training.step import Call, Step, Trainer
-from electra.workers.team import ALONE, Team
+from electra.training.throughput import Window
+from electra.training.train_module import Call, Step, Trainer
 
 LEAST_SPREAD = 0.05
 

@@ -9,17 +9,19 @@ from functools import partial
 
 import tensorflow as tf
 
-from data_prep.console import warn
-from data_prep.errors import UserError
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
 from electra.config.schema import Config
-from electra.export import export_networks
+from electra.distributed.process_group import Team
 from electra.hub.card import model_card
+from electra.hub.export import export_networks
 from electra.planning import display
 from electra.planning.estimate import estimate, fit_to_time, misfits
-from electra.planning.hardware import Hardware
 from electra.planning.micro_batch import even_split
-from electra.planning.plan import Plan
+from electra.progress import announce
 from electra.report.page import write_report
 from electra.runs import dllog
 from electra.runs.checkpoints import Progress
@@ -28,12 +30,10 @@ from electra.runs.logs import Logs
 from electra.training.course import Course, Pretraining
 from electra.training.engine import Engine
 from electra.training.follower import Assignment, assign
-from electra.training.loop import Diverged, Loop, OnPlateau
 from electra.training.monitor import Monitor
-from electra.training.screen import announce
 from electra.training.signals import stop_requests
+from electra.training.trainer import Diverged, Loop, OnPlateau
 from electra.units import counted, format_duration
-from electra.workers.team import Team
 
 RESTART_RATE_SHARE = 1 / 3
 

@@ -7,8 +7,8 @@ import numpy as np
 from data_prep.manifest import Manifest
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
-from electra.planning.plan import Plan
-from electra.training.feed import Feed
+from electra.config.plan import Plan
+from electra.data.loader import Feed
 
 
 @dataclass(frozen=True)

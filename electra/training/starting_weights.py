@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
+from electra.config.plan import Plan
 from electra.hub.continuing import continued_weights, is_foreign, open_pair, own_embeddings
 from electra.hub.pretrained import account
 from electra.model import layout
 from electra.model.init import Arrays, initial_weights
-from electra.planning.plan import Plan
+from electra.progress import announce
 from electra.runs.folder import Run, check_same_vocabulary
-from electra.training.screen import announce
 
 
 def starting_weights(plan: Plan, shards: Manifest, init_from: str | None) -> Arrays:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from electra.model.masking import take_rows
+from electra.data.masking import take_rows
 
 HEADER_WORDS = 2
 """The learning rate, and whether the update is kept."""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.folders import corpus_path, find_dump
 from tests.data_prep.dumps import dump, multistream, numbered_pages, save
 

@@ -7,9 +7,9 @@ from threading import Event
 
 import pytest
 
-from data_prep import locks
-from data_prep.errors import UserError
-from data_prep.locks import lock
+from data_prep.common import locks
+from data_prep.common.errors import UserError
+from data_prep.common.locks import lock
 from tests.data_prep.corpora import data_prep, documents, save_text, save_vocabulary
 from tests.data_prep.dumps import dump, page, save
 

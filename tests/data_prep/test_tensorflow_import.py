@@ -7,7 +7,7 @@ import pytest
 
 SCRIPT = """
 import os, pathlib, sys
-from data_prep.tensorflow_import import logged_to, quiet_start_up
+from data_prep.common.tensorflow_import import logged_to, quiet_start_up
 with logged_to(pathlib.Path("a $log")):
     with quiet_start_up():
         os.write(2, b"W0000 native\\n")

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_prep import tokenizer as module
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.tokenizer import LIBRARIES, Tokenizer, tensorflow_text_wordpiece
 from data_prep.vocab import Vocabulary, load_vocabulary
 from tests.data_prep.corpora import VOCABULARY, real_lines, reference_encoder

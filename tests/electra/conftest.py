@@ -3,7 +3,7 @@ import pytest
 from data_prep.build import build
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main
-from electra.training.runtime import start_tensorflow
+from electra.runtime.startup import start_tensorflow
 from tests.electra.support import MICRO_PRESET
 
 start_tensorflow()

@@ -7,8 +7,8 @@ import numpy as np
 from data_prep.vocab import Vocabulary
 from electra.config.presets import load_config
 from electra.config.schema import Model
+from electra.data.masking import mask_rows
 from electra.model.init import initial_weights
-from electra.model.masking import mask_rows
 from electra.planning.corpus import Corpus, Rows
 
 ROOT = Path(__file__).parents[2]

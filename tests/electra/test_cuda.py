@@ -1,6 +1,6 @@
 import pytest
 
-from electra import cuda
+from electra.runtime import cuda
 
 FROM_A_GRAPH = """Graph execution error:
 

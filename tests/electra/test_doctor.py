@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 import tensorflow as tf
 
-from electra import cuda
-from electra.training import runtime
+from electra.runtime import cuda, startup
 
 MINOR = ".".join(tf.__version__.split(".")[:2])
 
@@ -55,7 +54,7 @@ def test_a_complete_machine_needs_no_fix(machine, findings, monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda *_: [0, 1])
     details = {"device_name": "Tesla T4"}
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: details)
-    monkeypatch.setattr(runtime, "use_first_device", lambda _: 1)
+    monkeypatch.setattr(startup, "use_first_device", lambda _: 1)
     found = findings()
     assert {(each["state"], each["fix"]) for each in found.values()} == {("ok", None)}
     assert "2 × Tesla T4" in found["gpus"]["found"] and "0.28.1" in found["engine"]["found"]
@@ -109,7 +108,7 @@ def test_a_broken_tensorflow_fails_without_a_traceback(machine, electra, monkeyp
     def fail(*_):
         raise ImportError("libcudnn.so.9: cannot open\nand much more")
 
-    monkeypatch.setattr(runtime, step, fail)
+    monkeypatch.setattr(startup, step, fail)
     with pytest.raises(SystemExit, match="1"):
         electra("doctor")
     out = capsys.readouterr().out

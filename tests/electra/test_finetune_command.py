@@ -13,9 +13,9 @@ import transformers
 
 from electra.cli import main
 from electra.runs.folder import Run
+from tests.electra.distributed.conftest import host  # noqa: F401
 from tests.electra.models import save_model, write_questions, write_reviews
 from tests.electra.support import ROOT, log_records, training_lines
-from tests.electra.workers.conftest import host  # noqa: F401
 
 SETTINGS = "--precision=fp32", "--learning-rate=5e-3", "--batch-size=16", "--layer-decay=0.9"
 

@@ -13,9 +13,9 @@ from data_prep.cli import main as data_prep
 from data_prep.manifest import open_shards
 from data_prep.records import RowReader
 from electra.hub.pretrained import open_model
-from electra.model.objective import Objective
 from electra.runs.folder import Run
-from electra.training.step import Trainer
+from electra.tasks.pretraining.loss import Objective
+from electra.training.train_module import Trainer
 from tests.electra.support import ROOT, training_lines
 
 RELEASES = sorted((ROOT / "tests/fixtures").glob("*/"))

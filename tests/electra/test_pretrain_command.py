@@ -23,12 +23,12 @@ from transformers import (
 from data_prep.build import build
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main
-from electra.evaluation.held_out import HeldOut
+from electra.data.loader import Feed
 from electra.model import layout
 from electra.runs.folder import Run
-from electra.training import loop
-from electra.training.feed import Feed
-from electra.training.step import Step
+from electra.tasks.pretraining.evaluator import HeldOut
+from electra.training import trainer
+from electra.training.train_module import Step
 from tests.electra.support import log_records, training_lines
 
 LOSSES = ("total_loss", "masked_lm_loss", "disc_loss", "learning_rate", "tokens_seen")
@@ -222,16 +222,16 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_checkpoint(electra, comman
     assert status == 1 and not Path("run/result.json").exists() and not Path("run/export").exists()
     assert lines[failed]["skipped_steps"] == 1 and lines[failed]["loss_scale"] < 2**15
     assert lines[checkpoint.progress.step]["skipped_steps"] == 0
-    assert 0 < failed - checkpoint.progress.step <= loop.LONGEST_OVERFLOW_STREAK
+    assert 0 < failed - checkpoint.progress.step <= trainer.LONGEST_OVERFLOW_STREAK
     assert all(np.isfinite(values).all() for values in checkpoint.state.values())
     assert f"it diverged. By step {failed} " in electra("status", "run")[1]
     assert "No, it diverged" in Path("run/report.html").read_text()
 
 
 def test_a_run_on_the_plateau_starts_again_once_at_a_lower_rate(electra, command, monkeypatch):
-    monkeypatch.setattr(loop, "PLATEAU_STEPS_AFTER_WARMUP", 5)
-    monkeypatch.setattr(loop, "PLATEAU_TOKENS", 0)
-    monkeypatch.setattr("electra.planning.budget.EVALUATION_SHARE", 1.0)
+    monkeypatch.setattr(trainer, "PLATEAU_STEPS_AFTER_WARMUP", 5)
+    monkeypatch.setattr(trainer, "PLATEAU_TOKENS", 0)
+    monkeypatch.setattr("electra.planning.planner.EVALUATION_SHARE", 1.0)
     monkeypatch.setattr("electra.planning.rules.learning_rate", lambda *_: 6e-7)
     settings = "--set phase2.steps=0 --out run"
     status, out, err = electra(*command, *settings.split())

@@ -1,6 +1,6 @@
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.units import counted, format_amount, format_duration, parse_count, parse_duration
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from data_prep.build import build
 from data_prep.build.split import MAX_HELD_OUT_TOKENS, split_documents
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import open_shards
 from data_prep.readers.base import Reader
 from tests.data_prep.corpora import (

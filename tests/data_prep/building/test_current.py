@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from data_prep.build import build, current_shards, ensure_shards, pipeline
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from tests.data_prep.corpora import VOCABULARY, documents, inspected, save_text, save_vocabulary
 from tests.data_prep.dumps import dump, page, save
 

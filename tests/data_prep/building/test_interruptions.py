@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from data_prep.build import ensure_shards
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.readers.base import Reader
 from tests.data_prep.corpora import (
     contents,
@@ -141,7 +141,7 @@ def test_a_failed_rebuild_leaves_the_old_set_whole(command):
 def peak_memory(*args):
     """Of the command's largest process, in bytes, and what it printed."""
     peak = 0
-    setup = "import data_prep.console; data_prep.console.SECONDS_BETWEEN_PLAIN_LINES = 0.5"
+    setup = "import data_prep.common.console; data_prep.common.console.SECONDS_BETWEEN_PLAIN_LINES = 0.5"
     with start(*args, "--workers", 2, setup=setup) as process:
         while process.poll() is None:
             try:

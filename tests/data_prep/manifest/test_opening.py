@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from data_prep.build import build
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.manifest import open_shards
 from tests.data_prep.corpora import data_prep, documents, inspected, save_text, save_vocabulary
 from tests.data_prep.dumps import flip

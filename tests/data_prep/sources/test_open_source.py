@@ -12,7 +12,7 @@ from contextlib import suppress
 import py7zr
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources import open_source
 from data_prep.sources.compression import zstd
 from tests.data_prep.dumps import flip, save

@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.sources import open_source, remote
 from tests.data_prep.server import Mishap
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.vocab import load_vocabulary
 from tests.data_prep.corpora import VOCABULARY
 

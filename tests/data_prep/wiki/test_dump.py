@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.wiki.cutting import MAX_PAGE_BYTES, PageCutter
 from data_prep.wiki.dump import looks_like_dump, parse_page
 from data_prep.wiki.words import is_redirect

@@ -6,8 +6,8 @@ import pytest
 
 from electra.bench import log_probs, survey
 from electra.bench.trials import Trial
-from electra.planning.hardware import Hardware, gpu
-from electra.training.runtime import identify_gpu
+from electra.config.hardware import Hardware, gpu
+from electra.runtime.startup import identify_gpu
 
 QUICKLY = ("--seconds", "0.01", "--json")
 

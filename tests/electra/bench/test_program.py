@@ -10,16 +10,16 @@ import tensorflow as tf
 
 from electra.bench.program import lower, lower_call
 from electra.config.presets import load_config
-from electra.cuda import is_older_than
 from electra.model.init import initial_weights
-from electra.model.objective import Objective
-from electra.model.tactics import Tactics
+from electra.model.options import Tactics
 from electra.planning import costs
-from electra.planning.budget import plan_budget
 from electra.planning.corpus import Corpus
-from electra.training.runtime import NEWEST_TENSORFLOW
+from electra.planning.planner import plan_budget
+from electra.runtime.cuda import is_older_than
+from electra.runtime.startup import NEWEST_TENSORFLOW
+from electra.tasks.pretraining.loss import Objective
 from electra.training.stand_in import feed_for
-from electra.training.step import Trainer
+from electra.training.train_module import Trainer
 
 # Neither the vocabulary nor the 3 × 19 masked positions come in multiples of 8.
 ROWS, SEQ_LEN, MASKED, VOCAB_SIZE, PADDED_VOCAB_SIZE = 3, 128, 57, 1_001, 1_024

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.config.nvidia_squad import translate
 from tests.electra.support import ROOT
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.config import library
 from electra.config.presets import load_config
 

@@ -5,16 +5,16 @@ import pytest
 import tensorflow as tf
 import torch
 
-from electra.downstream.examples import Examples
+from electra.config.plan import Answering, Task
+from electra.data.examples import Examples
+from electra.data.packing import Packing
 from electra.downstream.heads import TaskObjective
 from electra.downstream.inference import Inference
-from electra.downstream.packing import Packing
 from electra.downstream.planning import fine_tuning_config, suited_to_word_table
 from electra.hub.pretrained import open_model
 from electra.model import layout
 from electra.model.fusion import unfused
 from electra.model.init import random_weights
-from electra.planning.plan import Answering, Task
 from tests.electra.models import save_model
 from tests.electra.support import VOCABULARY, recipe
 

@@ -4,11 +4,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from electra.config.plan import PhasePlan
+from electra.data.examples import Examples, sentence_examples
+from electra.data.packing import EMPTY, Packing
+from electra.distributed.process_group import Team
 from electra.downstream.course import PackedFeed
-from electra.downstream.examples import Examples, sentence_examples
-from electra.downstream.packing import EMPTY, Packing
-from electra.planning.plan import PhasePlan
-from electra.workers.team import Team
 from tests.electra.support import VOCABULARY
 
 LENGTHS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)), min_size=1, max_size=60)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
+from electra.config.plan import Answering, Task
 from electra.downstream.windows import Windows
-from electra.planning.plan import Answering, Task
 from electra.task_files.questions import Answer, Question
 
 NUMBERS = Vocabulary((*(str(n) for n in range(400)), "what", *CONTROL_TOKENS), cased=False)

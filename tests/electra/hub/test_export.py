@@ -15,11 +15,11 @@ from data_prep.vocab import Vocabulary
 from electra.config.presets import load_config
 from electra.downstream.plain_network import PlainNetwork
 from electra.downstream.predictor import load
-from electra.export import export_networks
+from electra.hub.export import export_networks
 from electra.hub.pretrained import open_model
 from electra.model.fusion import unfused
-from electra.model.objective import Objective, detect
-from electra.planning.budget import plan_budget
+from electra.planning.planner import plan_budget
+from electra.tasks.pretraining.loss import Objective, detect
 from tests.electra.support import VOCABULARY, busy_weights, corpus_of, random_batch
 
 SLOW = pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from data_prep.vocab import load_vocabulary
 from electra.config.presets import load_config
 from electra.downstream.plain_network import PlainNetwork
@@ -17,7 +17,7 @@ from electra.downstream.predictor import load
 from electra.hub.continuing import continued_weights, continuing, open_pair
 from electra.hub.pretrained import open_model
 from electra.model import layout
-from electra.planning.budget import plan_budget
+from electra.planning.planner import plan_budget
 from tests.electra.models import save_model
 from tests.electra.support import VOCABULARY, corpus_of, random_rows
 

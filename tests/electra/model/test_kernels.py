@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from electra.cuda import is_older_than
 from electra.model import float8, kernels, layer
 from electra.model.fusion import unfused
-from electra.model.tactics import Tactics
-from electra.training.runtime import NEWEST_TENSORFLOW
+from electra.model.options import Tactics
+from electra.runtime.cuda import is_older_than
+from electra.runtime.startup import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_MODEL, busy_weights, recipe
 
 NAME = "generator.electra.encoder.layer.0"

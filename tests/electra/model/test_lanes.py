@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from data_prep.workers import usable_cores
+from data_prep.common.cores import usable_cores
+from electra.config.hardware import Device, Hardware, gpu
 from electra.config.presets import load_config
 from electra.model import cores
-from electra.model.lanes import lane_count
-from electra.planning.budget import plan_budget
-from electra.planning.hardware import Device, Hardware, gpu
+from electra.model.cpu_replicas import lane_count
 from electra.planning.micro_batch import fit_micro_batches, lanes_fill_cores
+from electra.planning.planner import plan_budget
 from tests.electra.support import corpus_of
 
 

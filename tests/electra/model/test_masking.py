@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from electra.model.masking import mask_rows, mask_slots, split_batch
+from electra.data.masking import mask_rows, mask_slots, split_batch
 from tests.electra.support import VOCABULARY, random_batch, random_rows
 
 CONTROL = [VOCABULARY.pad_id, VOCABULARY.cls_id, VOCABULARY.sep_id, VOCABULARY.mask_id]

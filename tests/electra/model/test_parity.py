@@ -9,10 +9,10 @@ import torch
 from transformers import ElectraConfig, ElectraForMaskedLM, ElectraForPreTraining
 
 from electra.config.presets import load_config
-from electra.export import model_config
+from electra.data.masking import Batch
+from electra.hub.export import model_config
 from electra.model import layout
-from electra.model.masking import Batch
-from electra.model.objective import Objective, detect, token_states
+from electra.tasks.pretraining.loss import Objective, detect, token_states
 from tests.electra.support import VOCABULARY, busy_weights, random_batch, recipe
 
 CLASSES = {"generator": ElectraForMaskedLM, "discriminator": ElectraForPreTraining}

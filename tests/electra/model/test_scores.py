@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from electra.model.objective import detection_histogram
-from electra.model.scores import detection_scores
+from electra.tasks.pretraining.loss import detection_histogram
+from electra.tasks.pretraining.metrics import detection_scores
 
 
 def test_scores_from_the_histogram_match_their_definitions():

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.config import library, nvidia
+from electra.config.plan import Budget
 from electra.config.presets import load_config
-from electra.planning.budget import EVALUATION_ROW_COST, plan_budget
 from electra.planning.corpus import Corpus, Rows
-from electra.planning.plan import Budget
+from electra.planning.planner import EVALUATION_ROW_COST, plan_budget
 from tests.electra.support import corpus_of
 
 CONFIGS = {name: load_config(name) for name in library.names("preset")}

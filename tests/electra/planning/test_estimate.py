@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.config import library, nvidia
+from electra.config.hardware import Device, Hardware, gpu
+from electra.config.plan import Budget
 from electra.config.presets import load_config
 from electra.planning import costs
-from electra.planning.budget import plan_budget
 from electra.planning.estimate import estimate, fit_to_time, misfits, plan_run
-from electra.planning.hardware import Device, Hardware, gpu
 from electra.planning.micro_batch import even_split, memory_bytes
-from electra.planning.plan import Budget
-from electra.training.runtime import identify_gpu
+from electra.planning.planner import plan_budget
+from electra.runtime.startup import identify_gpu
 from tests.electra.support import corpus_of
 
 FULL = corpus_of(5 * 10**9)

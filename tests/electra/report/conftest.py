@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from electra.config.hardware import Hardware
+from electra.config.plan import Budget
 from electra.config.presets import load_config
 from electra.planning.corpus import Corpus
 from electra.planning.estimate import estimate, plan_run
-from electra.planning.hardware import Hardware
-from electra.planning.plan import Budget
 from electra.runs.folder import Run, describe_request
 
 START_UP, STEP_SECONDS, STEPS = 20.0, 1.0, 100

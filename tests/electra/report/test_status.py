@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from electra.evaluation.report import sentences
+from electra.report.scores import sentences
 from tests.electra.report.conftest import ETA, LEARNT, PLATEAU
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.runs import checkpoints
 from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
 

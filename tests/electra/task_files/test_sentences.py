@@ -11,7 +11,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.task_files import lines
 from electra.task_files.sentences import read_own
 from electra.task_files.unlabelled import read_texts

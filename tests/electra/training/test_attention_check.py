@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from electra.config.hardware import Hardware
 from electra.config.presets import load_config
 from electra.model import cudnn_attention
-from electra.model.objective import Objective
-from electra.model.tactics import Tactics
+from electra.model.options import Tactics
 from electra.planning import costs
-from electra.planning.budget import plan_budget
-from electra.planning.hardware import Hardware
+from electra.planning.planner import plan_budget
+from electra.tasks.pretraining.loss import Objective
 from electra.training import attention_check
 from electra.training.attention_cases import Shape
-from electra.training.step import Trainer
+from electra.training.train_module import Trainer
 from tests.electra.support import MICRO_MODEL, busy_weights, corpus_of, random_batch, recipe
 
 SHAPES = [Shape(rows=4, seq_len=16, heads=2, width=32)]

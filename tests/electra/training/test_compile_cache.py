@@ -6,9 +6,8 @@ from itertools import product
 
 import pytest
 
-from electra import cuda
-from electra.training import compile_cache
-from electra.training.compile_cache import VARIABLE, cache_flags
+from electra.runtime import compile_cache, cuda
+from electra.runtime.compile_cache import VARIABLE, cache_flags
 from tests.electra.support import ROOT
 
 WHOLE = b"\x0a\x03abc"
@@ -57,7 +56,7 @@ def test_there_is_no_cache_where_none_is_wanted_or_possible(monkeypatch, tmp_pat
 
 @pytest.mark.slow
 def test_tensorflow_fills_the_cache_once(tmp_path):
-    start = "from electra.training.runtime import start_tensorflow; start_tensorflow()"
+    start = "from electra.runtime.startup import start_tensorflow; start_tensorflow()"
     seen = []
     for _ in range(2):
         subprocess.run([sys.executable, "-c", start], check=True, cwd=ROOT)

@@ -8,17 +8,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from electra.config.hardware import Hardware
 from electra.config.presets import load_config
-from electra.planning.budget import plan_budget
+from electra.distributed.process_group import ALONE
 from electra.planning.estimate import estimate
-from electra.planning.hardware import Hardware
+from electra.planning.planner import plan_budget
 from electra.training.engine import Engine
-from electra.training.loop import Loop
 from electra.training.monitor import Monitor
-from electra.training.pace import Pace, Window
 from electra.training.rehearsal import Rehearsed
-from electra.training.step import Reading, Step
-from electra.workers.team import ALONE
+from electra.training.throughput import Pace, Window
+from electra.training.train_module import Reading, Step
+from electra.training.trainer import Loop
 from tests.electra.support import corpus_of, random_batch
 
 STEP_SECONDS = (1.0, 3.0)

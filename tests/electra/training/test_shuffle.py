@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from data_prep.manifest import TRAIN
 from data_prep.records import RowReader
-from electra.hashing import hash_together, permute
-from electra.training import shuffle
-from electra.training.shuffle import ShuffledRows
+from electra.data import shuffle
+from electra.data.hashing import hash_together, permute
+from electra.data.shuffle import ShuffledRows
 
 
 class Numbers:

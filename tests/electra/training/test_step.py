@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from data_prep.errors import UserError
+from data_prep.common.errors import UserError
 from electra.config.presets import load_config
-from electra.model import cores, lanes
+from electra.model import cores, cpu_replicas
 from electra.model.init import initial_weights
-from electra.model.objective import Objective
-from electra.model.tactics import Tactics
+from electra.model.options import Tactics
+from electra.tasks.pretraining.loss import Objective
 from electra.training.loss_scale import INITIAL_SCALE
 from electra.training.rehearsal import rehearse
-from electra.training.step import Trainer
+from electra.training.train_module import Trainer
 from tests.electra.support import MICRO_MODEL, VOCABULARY, busy_weights, random_batch, recipe
 
 SETTINGS = recipe("reference")
@@ -89,7 +89,7 @@ def test_an_abandoned_update_leaves_no_trace(whole_batch):
 
 
 def test_lanes_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
-    monkeypatch.setattr(lanes, "LEAST_TOKENS", 1)
+    monkeypatch.setattr(cpu_replicas, "LEAST_TOKENS", 1)
     monkeypatch.setattr(cores, "usable_cores", lambda: 2)
     trainer = make_trainer()
     train(trainer, 4)
@@ -99,7 +99,7 @@ def test_lanes_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
 
 
 def test_lanes_in_bfloat16_follow_float32(whole_batch, monkeypatch):
-    monkeypatch.setattr(lanes, "LEAST_TOKENS", 1)
+    monkeypatch.setattr(cpu_replicas, "LEAST_TOKENS", 1)
     monkeypatch.setattr(cores, "usable_cores", lambda: 4)
     trainer = make_trainer(tf.bfloat16)
     train(trainer, 4)

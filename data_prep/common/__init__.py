@@ -1,0 +1,1 @@
+"""What `data_prep` and `electra` both use: errors, messages, files, locks and processes."""

@@ -1,0 +1,51 @@
+"""Files that appear whole or not at all, and that say which version of a format they hold."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from data_prep.common.errors import UserError
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its name only once every byte is on disk."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give the name of a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(content, indent=2).encode() + b"\n")
+
+
+def read_versioned_json(path: Path, newest: int, fix: str) -> dict[str, Any]:
+    """Read a JSON object whose `format_version` is at most `newest`; `fix` mends a damaged one."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format_version"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise UserError(f"{path} is damaged, or another program wrote it. {fix}") from None
+    if version > newest:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade to open it."
+        )
+    return content

@@ -1,0 +1,78 @@
+"""The shell of a command-line program: subcommands in, an exit status out."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from importlib.metadata import version
+from types import ModuleType
+from typing import Any
+
+from data_prep.common.console import say
+from data_prep.common.errors import UserError
+
+# With these, a character that the locale lacks would end the command.
+_FAILING_HANDLERS = ("strict", "surrogateescape")
+GATHERS = "gathers"
+"""The default by which a command names a list of words that may also follow its options."""
+
+
+class _CommandParser(argparse.ArgumentParser):
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        # Before Python 3.12, argparse closes a list of any length at the first option.
+        parsed, rest = super().parse_known_args(args, namespace)
+        if not (name := self.get_default(GATHERS)):
+            return parsed, rest
+        end = rest.index("--") if "--" in rest else len(rest)
+        if any(word.startswith("-") and " " not in word for word in rest[:end]):
+            return parsed, rest
+        setattr(parsed, name, [*getattr(parsed, name), *rest[:end], *rest[end + 1 :]])
+        return parsed, []
+
+
+def run_program(
+    name: str,
+    description: str | None,
+    commands: Sequence[ModuleType],
+    argv: Sequence[str] | None,
+    around: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> int:
+    """Run one of `commands`: modules with a docstring, `add_arguments` and `run`."""
+    parser = argparse.ArgumentParser(prog=name, description=description)
+    parser.add_argument("--version", action="version", version=version("electra-pretraining"))
+    subparsers = parser.add_subparsers(
+        required=True, metavar="COMMAND", parser_class=_CommandParser
+    )
+    for command in commands:
+        about = command.__doc__ or ""
+        subparser = subparsers.add_parser(
+            command.__name__.rpartition(".")[2], help=about.partition("\n")[0], description=about
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(handler=command.run)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in _FAILING_HANDLERS:
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parser.parse_args(argv)
+
+    try:
+        with around():
+            args.handler(args)
+        sys.stdout.flush()
+    except UserError as error:
+        say(f"error: {error}")
+        return 1
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python flushes once more at exit, which must not fail.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        say(f"error: {where}{error.strerror or error}. Mend that and run the command again.")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 128 + signal.SIGINT
+    return 0

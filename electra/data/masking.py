@@ -1,0 +1,97 @@
+"""Dynamic masking: from rows of ids to everything that the objective needs."""
+
+import math
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from data_prep.vocab import Vocabulary
+from electra.data.hashing import hash_together, uniform
+
+_CHOOSE, _HIDE, _DEVICE = range(3)
+
+Arrays = TypeVar("Arrays", bound=NamedTuple)
+
+
+class Batch(NamedTuple):
+    """Arrays or tensors, each with the rows first. A row of zeros weighs nothing."""
+
+    ids: Any
+    masked_ids: Any
+    segments: Any
+    token_weights: Any
+    """Equal on real tokens, zero on padding."""
+    positions: Any
+    """`[rows, slots]`, distinct within a row."""
+    position_weights: Any
+    """Equal on the slots in use, zero on the others."""
+    keys: Any
+    """`[rows]`, the seeds of dropout and sampling."""
+
+
+def mask_slots(seq_len: int, mask_prob: float) -> int:
+    """The most positions that one row can have masked."""
+    return max(1, math.floor(mask_prob * seq_len + 0.5))
+
+
+def mask_rows(
+    ids: np.ndarray,
+    row_keys: np.ndarray,
+    vocabulary: Vocabulary,
+    mask_prob: float,
+    hide_prob: float,
+    own: slice = slice(None),
+) -> Batch:
+    """Mask the `own` rows of a global batch. A row's masks depend on its ids and its key alone."""
+    seq_len = ids.shape[1]
+    slots = np.arange(mask_slots(seq_len, mask_prob))
+    real = ids != vocabulary.pad_id
+    is_separator = ids == vocabulary.sep_id
+    text = real & ~is_separator & (ids != vocabulary.cls_id) & (ids != vocabulary.mask_id)
+    wanted = np.maximum(np.floor(mask_prob * real.sum(axis=1) + 0.5), 1)
+    in_use = slots < np.minimum(wanted, text.sum(axis=1))[:, None]
+    token_weight, position_weight = (np.float32(1 / max(1, n.sum())) for n in (real, in_use))
+    ids, row_keys, real, is_separator, text, in_use = (
+        rows[own] for rows in (ids, row_keys, real, is_separator, text, in_use)
+    )
+
+    # The positions with the lowest draws are a sample without repeats; control tokens sort last.
+    draws = uniform(row_keys[:, None], _CHOOSE, np.arange(seq_len)) + ~text
+    positions = np.argsort(draws, axis=1, kind="stable")[:, : len(slots)]
+    rows, hidden = np.nonzero(in_use & (uniform(row_keys[:, None], _HIDE, slots) < hide_prob))
+    masked_ids = ids.copy()
+    masked_ids[rows, positions[rows, hidden]] = vocabulary.mask_id
+
+    after_first_separator = is_separator.cumsum(axis=1) > is_separator
+    return Batch(
+        ids=ids,
+        masked_ids=masked_ids,
+        segments=(after_first_separator & real).astype(np.int32),
+        token_weights=real * token_weight,
+        positions=positions.astype(np.int32),
+        position_weights=in_use * position_weight,
+        keys=hash_together(row_keys, _DEVICE).astype(np.uint32),
+    )
+
+
+def worker_rows(rows: int, rank: int, workers: int) -> slice:
+    """Equal parts, of which the last ones may reach past the end."""
+    each = math.ceil(rows / workers)
+    return slice(rank * each, (rank + 1) * each)
+
+
+def take_rows(batch: Arrays, start: int, stop: int) -> Arrays:
+    """Past the batch's end come rows that weigh nothing."""
+
+    def cut(part: np.ndarray) -> np.ndarray:
+        rows = part[start:stop]
+        spare = stop - start - len(rows)
+        return np.pad(rows, [(0, spare)] + [(0, 0)] * (rows.ndim - 1)) if spare else rows
+
+    return batch._make(map(cut, batch))
+
+
+def split_batch(batch: Arrays, micro_batch: int) -> list[Arrays]:
+    """Cut into micro-batches of one shape."""
+    starts = range(0, len(batch[0]), micro_batch)
+    return [take_rows(batch, start, start + micro_batch) for start in starts]

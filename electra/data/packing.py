@@ -1,0 +1,92 @@
+"""Several examples in each row, so that a step of one fixed shape computes on little padding."""
+
+import bisect
+import math
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from electra.data.examples import Examples
+
+MOST_SLOTS = 16
+ALIGNMENT = 8
+EMPTY = -1
+
+
+class Packed(NamedTuple):
+    """Arrays or tensors, each with the rows first. A row of zeros weighs nothing."""
+
+    ids: Any
+    segments: Any
+    positions: Any
+    owners: Any
+    """Each token's slot, counted from 1. Padding has 0."""
+    firsts: Any
+    """`[rows, slots]`, the place of each example's [CLS]."""
+    targets: Any
+    weights: Any
+    keys: Any
+
+
+class Packing:
+    """Which examples share each row. It is `Rows` of their numbers, for `ShuffledRows`."""
+
+    def __init__(self, examples: Examples, most_slots: int = MOST_SLOTS, seed: int = 0) -> None:
+        self.examples = examples
+        self.seq_len = ALIGNMENT * math.ceil(examples.lengths.max() / ALIGNMENT)
+        rows = _best_fit(examples.lengths, self.seq_len, min(most_slots, MOST_SLOTS), seed)
+        self._numbers = np.full((len(rows), max(map(len, rows))), EMPTY)
+        for slots, row in zip(self._numbers, rows, strict=True):
+            slots[: len(row)] = row
+        self._starts = examples.lengths.cumsum() - examples.lengths
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        return self._numbers[start : start + count]
+
+    def fill(self, numbers: np.ndarray, keys: np.ndarray, weight: float = 1.0) -> Packed:
+        """The rows that hold these examples, each of which weighs `weight`."""
+        examples, in_use = self.examples, numbers != EMPTY
+        lengths = examples.lengths[numbers] * in_use
+        firsts = (lengths.cumsum(axis=1) - lengths) * in_use
+        places = np.arange(self.seq_len)
+        real = places < lengths.sum(axis=1, keepdims=True)
+        owners = ((places[:, None] >= firsts[:, None]) & in_use[:, None]).sum(axis=2) * real
+        owning = np.take_along_axis(numbers, owners - 1, axis=1)
+        positions = (places - np.take_along_axis(firsts, owners - 1, axis=1)) * real
+        ids = examples.ids[self._starts[owning] + positions] * real
+        segments = positions >= examples.first_lengths[owning]
+        return Packed._make(
+            [
+                *(part.astype(np.int32) for part in (ids, segments, positions, owners, firsts)),
+                examples.targets[numbers] * in_use[..., None],
+                in_use * np.float32(weight),
+                keys.astype(np.uint32),
+            ]
+        )
+
+
+def _best_fit(lengths: np.ndarray, seq_len: int, slots: int, seed: int) -> list[list[int]]:
+    """Longest first, each example goes into the fullest row that has room for it."""
+    rows: list[list[int]] = []
+    with_room: defaultdict[int, list[list[int]]] = defaultdict(list)
+    rooms: list[int] = []
+    shuffled = np.random.default_rng(seed).permutation(len(lengths))
+    order = shuffled[np.argsort(-lengths[shuffled], kind="stable")]
+    for number, length in zip(order.tolist(), lengths[order].tolist(), strict=True):
+        if (index := bisect.bisect_left(rooms, length)) == len(rooms):
+            rows.append([])
+            room, row = seq_len, rows[-1]
+        else:
+            room, row = rooms[index], with_room[rooms[index]].pop()
+            if not with_room[room]:
+                del rooms[index]
+        row.append(number)
+        if len(row) < slots:
+            if not with_room[room - length]:
+                bisect.insort(rooms, room - length)
+            with_room[room - length].append(row)
+    return rows

@@ -1,0 +1,145 @@
+"""The two libraries that can carry a team's sums: Horovod, and TensorFlow's own collectives."""
+
+import importlib
+import os
+import threading
+from typing import Any
+
+import psutil
+import tensorflow as tf
+
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from electra.distributed.process_group import Team
+from electra.distributed.rank_info import Place
+from electra.distributed.rendezvous import Roll
+
+ABSENT = "Horovod is not installed"
+INSTALL = "Build it with `electra-install-horovod`, which is scripts/install_horovod.sh"
+
+
+def choose_engine(asked: str | None, place: Place) -> str:
+    """Horovod where it works, unless the user chose."""
+    problem = "--engine tf was given" if asked == "tf" else horovod_problem(place)
+    if not problem:
+        return "horovod"
+    if asked == "horovod":
+        raise UserError(f"--engine horovod: {problem}. {INSTALL}, or use --engine tf.")
+    if not place.chief:
+        raise UserError(
+            f"The workers that {place.launcher} started cannot find each other: {problem}, and "
+            f"MASTER_ADDR does not name the host of rank 0. Set it."
+        )
+    if not asked and problem != ABSENT:
+        warn(f"{problem}, so TensorFlow's collectives are used. {INSTALL}.")
+    return "tf"
+
+
+def connect(place: Place, roll: Roll | None) -> Team:
+    """With no `roll`, the launcher has set Horovod up."""
+    if roll and roll.engine == "tf":
+        return TensorFlowTeam(place, roll)
+    choose_engine("horovod", place)  # This host may lack what the chief's has.
+    return HorovodTeam(place, roll)
+
+
+def horovod_problem(place: Place) -> str | None:
+    """Why Horovod cannot serve this job, if it cannot."""
+    try:
+        importlib.import_module("horovod")
+    except ImportError:
+        return ABSENT
+    try:
+        horovod = _import_horovod()
+    except Exception:  # A build for another TensorFlow fails in many ways.
+        return f"this Horovod was not built for TensorFlow {tf.__version__}"
+    if place.launcher not in HorovodTeam.OWN_LAUNCHERS and not horovod.gloo_built():
+        return "this Horovod has no Gloo, which it needs outside horovodrun"
+    if tf.config.get_visible_devices("GPU") and not horovod.nccl_built():
+        return "this Horovod has no NCCL, and would send a GPU's gradients through the host"
+    return None
+
+
+def _import_horovod() -> Any:
+    os.environ.setdefault("HOROVOD_LOG_LEVEL", "fatal")
+    return importlib.import_module("horovod.tensorflow")
+
+
+class HorovodTeam(Team):
+    engine = "Horovod"
+    OWN_LAUNCHERS = ("horovodrun", "mpirun")
+
+    def __init__(self, place: Place, roll: Roll | None) -> None:
+        super().__init__(place.rank, place.size)
+        self._horovod = _import_horovod()
+        if roll and place.launcher not in self.OWN_LAUNCHERS:
+            self._stand_in_for_horovodrun(roll)
+        self._horovod.init()
+
+    def sum(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
+        return self._horovod.allreduce(
+            values, op=self._horovod.Sum, name=name, ignore_name_scope=True
+        )
+
+    def _stand_in_for_horovodrun(self, roll: Roll) -> None:
+        """Unlike horovodrun, this leaves the terminal and the signals alone, and one interface."""
+        hosts = [host for host, _ in roll.addresses]
+        host, local_rank = hosts[self.rank], hosts[: self.rank].count(hosts[self.rank])
+        across = [each for each in dict.fromkeys(hosts) if hosts.count(each) > local_rank]
+        settings = {
+            "RANK": self.rank,
+            "SIZE": self.size,
+            "LOCAL_RANK": local_rank,
+            "LOCAL_SIZE": hosts.count(host),
+            "CROSS_RANK": across.index(host),
+            "CROSS_SIZE": len(across),
+            "HOSTNAME": host,
+            "CONTROLLER": "gloo",
+            "CPU_OPERATIONS": "gloo",
+            "GLOO_RENDEZVOUS_ADDR": roll.addresses[0][0],
+            "GLOO_RENDEZVOUS_PORT": roll.addresses[0][1],
+        }
+        os.environ.update({f"HOROVOD_{name}": str(value) for name, value in settings.items()})
+        os.environ.setdefault("HOROVOD_GLOO_IFACE", _interface_of(host))
+        if self.rank == 0:
+            http = importlib.import_module("horovod.runner.http.http_server")
+            store = http.RendezvousHTTPServer(roll.addresses[0], http.RendezvousHandler, False)
+            threading.Thread(target=store.serve_forever, daemon=True).start()
+
+
+def _interface_of(host: str) -> str:
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(each.address == host for each in addresses):
+            return name
+    raise UserError(f"No interface here has the address {host}. Name one in HOROVOD_GLOO_IFACE.")
+
+
+class TensorFlowTeam(Team):
+    engine = "TensorFlow's collectives"
+
+    def __init__(self, place: Place, roll: Roll) -> None:
+        super().__init__(place.rank, place.size)
+        cluster = tf.train.ClusterSpec({"worker": [f"{h}:{port}" for h, port in roll.addresses]})
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            cluster, task_type="worker", task_id=place.rank, rpc_layer="grpc"
+        )
+        # The strategy only connects the processes. Variables stay plain, as with one worker.
+        self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+        self._has_gpu = bool(tf.config.get_visible_devices("GPU"))
+        self._instances: dict[tuple[object, ...], int] = {}
+
+    def sum(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
+        on_gpu = self._has_gpu and not on_host
+        kind = name, values.dtype, *values.shape
+        with tf.device("GPU:0" if on_gpu else "CPU:0"):
+            return tf.raw_ops.CollectiveReduceV2(
+                input=values,
+                group_size=self.size,
+                # Clear of the keys that the strategy hands out, which count up from 1.
+                group_key=1000 + on_gpu,
+                instance_key=self._instances.setdefault(kind, 1000 + len(self._instances)),
+                ordering_token=[],
+                merge_op="Add",
+                final_op="Id",
+                communication_hint="nccl" if on_gpu else "ring",
+            )

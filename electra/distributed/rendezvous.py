@@ -1,0 +1,161 @@
+"""How the workers find each other, and how they notice that one has gone.
+
+Each follower holds one connection to the chief. It carries the addresses at the start, and stays
+open and silent after that, so that its closing tells of a death whatever the engine is doing.
+"""
+
+import json
+import os
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import NoReturn
+
+from data_prep.common.errors import UserError
+from data_prep.common.tensorflow_import import real_stderr
+from electra.distributed.rank_info import LOOPBACK, Place
+
+PATIENCE_SECONDS = 600
+LONGEST_LINE = 2**20
+# A host that vanishes closes nothing. These give up on it after 10 + 4 × 5 seconds.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
+_DONE, _FAILED = b"d", b"f"
+
+
+@dataclass(frozen=True)
+class Roll:
+    engine: str
+    addresses: list[tuple[str, int]]
+    """For each rank, its host and a port that is free there."""
+
+
+class Lines:
+    """The open connections, by the rank at their other end."""
+
+    def __init__(self, rank: int, sockets: dict[int, socket.socket]) -> None:
+        self._rank, self._sockets = rank, sockets
+        self._leaving = threading.Lock()
+        for line in sockets.values():
+            line.settimeout(None)
+            line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name, value in _KEEP_ALIVE.items():
+                if hasattr(socket, name):
+                    line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        if sockets:
+            threading.Thread(target=self._watch, name="roll call", daemon=True).start()
+
+    def close(self) -> None:
+        self._tell(_DONE)
+
+    def fail(self, message: str | None, status: int = 1) -> NoReturn:
+        """End every worker with one message. An orderly exit could wait on the dead for ever."""
+        with self._leaving:
+            if message:
+                # A follower's own `sys.stderr` leads nowhere.
+                os.write(real_stderr(), f"{message}\n".encode(errors="backslashreplace"))
+            self._tell(_FAILED)
+            os._exit(status)
+
+    def _tell(self, word: bytes) -> None:
+        for line in self._sockets.values():
+            with suppress(OSError):
+                line.sendall(word)
+
+    def _watch(self) -> None:
+        selector = selectors.DefaultSelector()
+        for rank, line in self._sockets.items():
+            selector.register(line, selectors.EVENT_READ, rank)
+        while selector.get_map():
+            for ready, _ in selector.select():
+                word = b""
+                with suppress(OSError):
+                    word = self._sockets[ready.data].recv(1)
+                if word != _DONE:
+                    # Every follower sees the chief go, and one of them says so.
+                    is_news = word != _FAILED and self._rank <= 1
+                    self.fail(lost(f"Worker {ready.data}") if is_news else None)
+                selector.unregister(ready.fileobj)
+
+
+def lost(who: str) -> str:
+    return f"error: {who} was lost. The same command resumes from the last checkpoint."
+
+
+def listen(host: str, port: int) -> socket.socket:
+    # A host's own name may stand for a loopback address, which the others could not reach.
+    try:
+        return socket.create_server((host if host == LOOPBACK else "", port), backlog=1024)
+    except OSError as error:
+        raise UserError(
+            f"The workers cannot meet on port {port} ({error.strerror}). Set another MASTER_PORT."
+        ) from None
+
+
+def call_the_roll(
+    server: socket.socket, size: int, engine: str, check: Callable[[], None] = lambda: None
+) -> tuple[Roll, Lines]:
+    """The chief's part. `check` may raise while it waits."""
+    sockets: dict[int, socket.socket] = {}
+    ports = {0: _free_port()}
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    server.settimeout(0.2)
+    with server:
+        while len(ports) < size:
+            check()
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"Only {len(ports)} of {size} workers came in {PATIENCE_SECONDS} seconds. "
+                    "Check that all were started, and can reach MASTER_ADDR and MASTER_PORT."
+                )
+            # Whatever is not a worker of this job is hung up on.
+            with suppress(OSError, TypeError, ValueError):
+                line, _ = server.accept()
+                line.settimeout(5)
+                rank, their_size, port = json.loads(_read_line(line))
+                if their_size == size and rank in range(1, size):
+                    sockets[rank], ports[rank] = line, port
+
+    own = min((line.getsockname()[0] for line in sockets.values()), key=_is_loopback)
+    hosts = [own, *(sockets[rank].getpeername()[0] for rank in range(1, size))]
+    addresses = [(own if _is_loopback(host) else host, ports[n]) for n, host in enumerate(hosts)]
+    for line in sockets.values():
+        line.sendall(f"{json.dumps([engine, addresses])}\n".encode())
+    return Roll(engine, addresses), Lines(0, sockets)
+
+
+def answer_the_roll(place: Place, chief: tuple[str, int]) -> tuple[Roll, Lines]:
+    # A chief listens before it starts followers of its own, so those need not try twice.
+    deadline = time.monotonic() + (0 if place.launcher == "electra" else PATIENCE_SECONDS)
+    while True:
+        try:
+            line = socket.create_connection(chief, PATIENCE_SECONDS)
+            line.sendall(f"{json.dumps([place.rank, place.size, _free_port()])}\n".encode())
+            engine, addresses = json.loads(_read_line(line))
+            return Roll(engine, [tuple(each) for each in addresses]), Lines(place.rank, {0: line})
+        except (OSError, ValueError) as error:
+            if not isinstance(error, OSError) or time.monotonic() > deadline:
+                raise UserError(
+                    f"Worker 0 did not answer at {chief[0]}:{chief[1]}. Check that it is running, "
+                    "with the same number of workers, MASTER_ADDR and MASTER_PORT."
+                ) from None
+            time.sleep(0.5)
+
+
+def _read_line(line: socket.socket) -> bytes:
+    """Unbuffered, so that what follows the line is left for the watcher."""
+    with line.makefile("rb", buffering=0) as file:
+        return file.readline(LONGEST_LINE)
+
+
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _is_loopback(host: str) -> bool:
+    return ip_address(host).is_loopback

@@ -1,1 +1,0 @@
-"""Scores on held-out text, and what they mean."""

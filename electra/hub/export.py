@@ -1,0 +1,144 @@
+"""Writing a run's networks as Hugging Face folders, with neither PyTorch nor TensorFlow."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors.numpy import save
+
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from data_prep.common.files import atomic_write, write_json
+from data_prep.vocab import Vocabulary
+from data_prep.vocab.vocabulary import CLS, MASK, PAD, SEP, UNK
+from electra.config.plan import Plan, Task
+from electra.model import layout
+from electra.model.layout import Network
+
+ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
+HEAD_ARCHITECTURES = {
+    "labels": "ElectraForSequenceClassification",
+    "span": "ElectraForQuestionAnswering",
+    "joint_span": "ElectraModel",  # Transformers has no class with this head.
+}
+SAVED_MODEL = "saved_model"
+TASK_KEY = "electra_task"
+FINE_TUNING_DROPOUT = 0.1
+MARK = ".electra-export"
+"""Tells a folder that an export may replace from somebody else's."""
+
+
+class Exported(NamedTuple):
+    config: dict[str, Any]
+    weights: dict[str, np.ndarray]
+
+
+def exported_networks(
+    plan: Plan, stored: Mapping[str, np.ndarray], pad_id: int
+) -> dict[str, Exported]:
+    """By the name of each one's folder. A fine-tuned model is alone, and its name is empty."""
+    networks = layout.networks(plan.model, plan.vocab_size)
+    if task := plan.fine_tuning:
+        config = model_config("discriminator", networks["discriminator"], pad_id)
+        return {"": Exported(config | _task_config(task), dict(stored))}
+    weights = layout.split_by_network(stored)
+    return {
+        role: Exported(model_config(role, network, pad_id), weights[role])
+        for role, network in networks.items()
+    }
+
+
+def export_networks(
+    plan: Plan,
+    stored: Mapping[str, np.ndarray],
+    vocabulary: Vocabulary,
+    out: Path,
+    card: str | None = None,
+) -> list[Path]:
+    """Returns the folders."""
+    found = exported_networks(plan, stored, vocabulary.pad_id)
+    folders = {out / name: network for name, network in found.items()}
+    other_kind = out / "discriminator" if plan.fine_tuning else out
+    if (other_kind / MARK).exists():
+        raise UserError(f"{out} holds the export of another kind of run. Give another --out.")
+    for folder in folders:
+        if folder.exists() and any(folder.iterdir()) and not (folder / MARK).exists():
+            raise UserError(f"{folder} holds files that no export wrote. Give another --out.")
+
+    for folder, (config, weights) in folders.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARK).touch()
+        # Nothing loads a folder without its configuration, so that comes last.
+        (folder / "config.json").unlink(missing_ok=True)
+        if (folder / SAVED_MODEL).exists():  # It holds the weights that are being replaced.
+            shutil.rmtree(folder / SAVED_MODEL)
+        with atomic_write(folder / "model.safetensors") as file:
+            file.write(save(weights, {"format": "pt"}))
+        vocabulary.write(folder / "vocab.txt")
+        write_json(folder / "tokenizer_config.json", _tokenizer_config(vocabulary, plan))
+        if card:
+            _write_card(folder, card.encode(errors="replace"))
+        write_json(folder / "config.json", config)
+    return list(folders)
+
+
+def _write_card(folder: Path, card: bytes) -> None:
+    """The mark holds the card's hash, which tells whether somebody has edited it since."""
+    path, mark = folder / "README.md", folder / MARK
+    if path.exists() and sha256(path.read_bytes()).hexdigest() != mark.read_text():
+        warn(f"{path} has your own changes, so it is kept. Delete it to get a new model card.")
+        return
+    with atomic_write(path) as file:
+        file.write(card)
+    mark.write_text(sha256(card).hexdigest())
+
+
+def model_config(role: str, network: Network, pad_id: int) -> dict[str, Any]:
+    return {
+        "architectures": [ARCHITECTURES[role]],
+        "model_type": "electra",
+        "vocab_size": network.vocab_size,
+        "embedding_size": network.embedding_size,
+        "hidden_size": network.width,
+        "num_hidden_layers": network.layers,
+        "num_attention_heads": network.heads,
+        "intermediate_size": layout.FEED_FORWARD_RATIO * network.width,
+        "hidden_act": "gelu",
+        "hidden_dropout_prob": FINE_TUNING_DROPOUT,
+        "attention_probs_dropout_prob": FINE_TUNING_DROPOUT,
+        "max_position_embeddings": network.max_positions,
+        "type_vocab_size": layout.SEGMENTS,
+        "layer_norm_eps": layout.LAYER_NORM_EPSILON,
+        "pad_token_id": pad_id,
+        "tie_word_embeddings": True,
+    }
+
+
+def _task_config(task: Task) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "architectures": [HEAD_ARCHITECTURES[task.head]],
+        TASK_KEY: asdict(task),
+    }
+    if task.head == "labels":
+        labels = task.labels or ("score",)
+        config["id2label"] = {str(index): label for index, label in enumerate(labels)}
+        config["label2id"] = {label: index for index, label in enumerate(labels)}
+        config["problem_type"] = "single_label_classification" if task.labels else "regression"
+    return config
+
+
+def _tokenizer_config(vocabulary: Vocabulary, plan: Plan) -> dict[str, Any]:
+    return {
+        "tokenizer_class": "BertTokenizer",
+        "do_lower_case": not vocabulary.cased,
+        "model_max_length": plan.model.max_positions,
+        "pad_token": PAD,
+        "unk_token": UNK,
+        "cls_token": CLS,
+        "sep_token": SEP,
+        "mask_token": MASK,
+    }

@@ -1,0 +1,161 @@
+"""From the tokens in the shards to a plan, with a sentence for each step of the working."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from data_prep.common.errors import UserError
+from electra.config.plan import EVALUATION_SHARE, Budget, PhasePlan, Plan
+from electra.config.schema import Config, Phase, Recipe
+from electra.planning import explain, rules
+from electra.planning.corpus import Corpus, Rows, phase_lengths
+
+EVALUATION_ROW_COST = 0.65
+"""Three forward passes, two of them the discriminator's, against a training row's cost."""
+MOST_EVALUATIONS = 10
+USEFUL_EVALUATION_TOKENS = 16_384
+FEWEST_EVALUATION_TOKENS = 2_048
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """A phase that will run, with its data."""
+
+    number: int
+    settings: Phase
+    seq_len: int
+    data: Rows
+
+    @property
+    def tokens_per_row(self) -> float:
+        return self.data.tokens / self.data.rows
+
+    @property
+    def own_rows(self) -> float:
+        """The rows that the preset's own passes come to, up to the reference budget."""
+        cap = rules.reference_tokens(self.settings) / self.seq_len
+        return min(self.settings.passes * self.data.rows, cap)
+
+    def batch_for(self, rows: float) -> int:
+        return self.settings.global_batch or rules.global_batch(self.settings, self.seq_len, rows)
+
+    def steps_for(self, rows: float) -> int:
+        return self.settings.steps or max(1, round(rows / self.batch_for(rows)))
+
+
+def plan_budget(
+    config: Config, corpus: Corpus, budget: Budget | None = None, tokens_per_second: float = 0.0
+) -> Plan:
+    """Plan the preset's passes, or `budget`. One in time needs the speed to expect."""
+    stages = [
+        _Stage(number, settings, length, corpus.by_length[length])
+        for number, (settings, length) in enumerate(
+            zip(config.phases, phase_lengths(config, corpus), strict=True), start=1
+        )
+        if length
+    ]
+    if budget and any(stage.settings.steps for stage in stages):
+        raise UserError(f"--{budget.unit} and the setting `steps` both fix the budget. Keep one.")
+
+    rows = _share_rows(stages, budget, tokens_per_second)
+    batches = [stage.batch_for(count) for stage, count in zip(stages, rows, strict=True)]
+    steps = [stage.steps_for(count) for stage, count in zip(stages, rows, strict=True)]
+    if budget and budget.unit == "steps":
+        steps = _share_steps(steps, int(budget.amount))
+
+    slots = sum(n * batch * s.seq_len for s, n, batch in zip(stages, steps, batches, strict=True))
+    full_tokens = sum(rules.reference_tokens(stage.settings) for stage in stages)
+    full_share = slots / full_tokens
+    recipe = config.job.recipe
+    if recipe == "auto":
+        recipe = "reference" if full_share >= rules.REFERENCE_RECIPE_FROM else "reduced"
+    phases = tuple(
+        _plan_phase(stage, count, batch, config, config.recipes[recipe])
+        for stage, count, batch in zip(stages, steps, batches, strict=True)
+        if count
+    )
+
+    fitted = _fit_reduced_recipe(config, phases, full_tokens) if recipe == "reduced" else {}
+    reasons = explain.budget_reasons(config, corpus, budget, phases, recipe, fitted, full_share)
+    evaluations, evaluation_rows = _plan_evaluations(phases, stages[0].data.held_out_rows)
+    rate_is_set = any(
+        key.endswith(("learning_rate", "muon_rate", "adamw_rate")) for key in config.asked
+    )
+    return Plan(
+        preset=config.name,
+        model=config.model,
+        vocab_size=corpus.vocab_size,
+        recipe=recipe,
+        recipe_settings=replace(config.recipes[recipe], **fitted),
+        seed=config.job.seed,
+        phases=phases,
+        evaluations=evaluations,
+        evaluation_rows=evaluation_rows,
+        may_restart=config.job.recipe == "auto" and not rate_is_set,
+        reasons=tuple(reasons),
+        time_limit=budget.amount if budget and budget.unit == "time" else None,
+    )
+
+
+def _share_rows(
+    stages: list[_Stage], budget: Budget | None, tokens_per_second: float
+) -> list[float]:
+    if budget and budget.unit == "epochs":
+        scale = budget.amount / sum(stage.settings.passes for stage in stages)
+        return [scale * stage.settings.passes * stage.data.rows for stage in stages]
+    scale = 1.0
+    if budget and budget.unit in ("tokens", "time"):
+        tokens = budget.amount * (tokens_per_second if budget.unit == "time" else 1)
+        scale = tokens / sum(stage.own_rows * stage.tokens_per_row for stage in stages)
+    return [scale * stage.own_rows for stage in stages]
+
+
+def _share_steps(own: list[int], total: int) -> list[int]:
+    """`total` in the proportions of `own`, with a step for each phase while there are enough."""
+    later = [min(max(1, round(total * steps / sum(own))), total - 1) for steps in own[1:]]
+    return [total - sum(later), *later]
+
+
+def _plan_phase(stage: _Stage, steps: int, batch: int, config: Config, recipe: Recipe) -> PhasePlan:
+    settings = stage.settings
+    warmup, share = settings.warmup_steps, None
+    if warmup is None:
+        share = rules.warmup_share(settings, recipe)
+        warmup = rules.warmup_steps(share, steps)
+    elif warmup > steps:
+        raise UserError(
+            f"Phase {stage.number} has {steps:,} steps, too few for {warmup:,} of warm-up. "
+            f"Lower phase{stage.number}.warmup_steps, or leave it out."
+        )
+    rate = settings.learning_rate or rules.learning_rate(
+        settings, config.phases[0], batch * stage.seq_len, config.model, recipe
+    )
+    rows, tokens = stage.data.rows, stage.data.tokens
+    return PhasePlan(stage.number, stage.seq_len, rows, tokens, steps, batch, rate, warmup, share)
+
+
+def _fit_reduced_recipe(
+    config: Config, phases: tuple[PhasePlan, ...], full_tokens: int
+) -> dict[str, Any]:
+    """The values that follow the budget, apart from those that the user set."""
+    reduced, reference, first = config.recipes["reduced"], config.recipes["reference"], phases[0]
+    tokens, steps_per_pass = sum(phase.tokens for phase in phases), first.steps / first.passes
+    fitted = {
+        "mask_prob": rules.mask_prob(reduced, reference, tokens, full_tokens),
+        "weight_decay": rules.weight_decay(reduced, first.learning_rate, steps_per_pass),
+    }
+    if reduced.mask_prob == reference.mask_prob:  # The preset fixes it.
+        del fitted["mask_prob"]
+    return {key: value for key, value in fitted.items() if key not in config.asked}
+
+
+def _plan_evaluations(phases: tuple[PhasePlan, ...], held_out_rows: int) -> tuple[int, int]:
+    """How many evaluations fit their share of the run, and on how many rows each."""
+    if not held_out_rows:
+        return 0, 0
+    seq_len = phases[0].seq_len
+    slots = sum(phase.steps * phase.global_batch * phase.seq_len for phase in phases)
+    affordable = EVALUATION_SHARE * slots / EVALUATION_ROW_COST
+    useful = min(USEFUL_EVALUATION_TOKENS, held_out_rows * seq_len)
+    count = int(min(MOST_EVALUATIONS, sum(p.steps for p in phases), max(1, affordable // useful)))
+    tokens = max(affordable / count, FEWEST_EVALUATION_TOKENS, seq_len)
+    return count, min(held_out_rows, int(tokens // seq_len))

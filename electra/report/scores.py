@@ -1,0 +1,35 @@
+"""A run's held-out scores, set out for a reader."""
+
+import math
+
+from electra.planning import costs, display, explain
+from electra.runs.folder import Run
+from electra.runs.history import History
+from electra.tasks.pretraining import verdict
+from electra.tasks.pretraining.verdict import Scores
+
+
+def findings_at(step: float, history: History, scores: Scores) -> verdict.Findings:
+    """The verdict on the `scores` of that step, in the light of the run's log."""
+    return verdict.findings(scores, history.first_phase_losses(), history.training_loss_at(step))
+
+
+def size_advice(run: Run) -> list[str]:
+    """At most one sentence. A model that a run goes on from has had other text too."""
+    plan = run.plan()
+    advice = explain.size_advice(costs.encoder_weights(plan.model), plan.phases[0].corpus_tokens)
+    return [advice] if advice and "init_from" not in run.request() else []
+
+
+def sentences(run: Run, scores: Scores, on_own_rows: bool = True) -> list[str]:
+    """On the scores of the newest checkpoint. The log says nothing of other text or lengths."""
+    history, step = History.read(run.log), run.checkpoints.newest_step() or math.inf
+    if history.has_blown_up:
+        return ["The run has diverged. Train again with a lower --set learning_rate."]
+    findings = findings_at(step, history if on_own_rows else History(), scores)
+    return [*findings.sentences(), *size_advice(run)]
+
+
+def scores_text(run: Run, scores: Scores, on_own_rows: bool = True) -> str:
+    table = display.table(verdict.beside_baselines(scores))
+    return "\n".join([*table, "", *map(display.bullet, sentences(run, scores, on_own_rows))])

@@ -1,0 +1,1 @@
+"""Loading TensorFlow, and finding out what it has to run on."""

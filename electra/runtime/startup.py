@@ -1,0 +1,226 @@
+"""Starting TensorFlow, and finding out what it has to run on."""
+
+import functools
+import gc
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from data_prep.common.tensorflow_import import quiet_start_up
+from electra.config import library
+from electra.config.hardware import Device, Hardware, gpu, this_cpu
+from electra.config.schema import Job, Precision
+from electra.distributed.devices import gpu_of_each_worker, usable_gpus
+from electra.runtime import cuda
+from electra.runtime.compile_cache import cache_flags
+from electra.runtime.cuda import is_older_than
+
+DTYPES = {
+    "fp32": "float32",
+    "tf32": "float32",
+    "bf16": "bfloat16",
+    "fp16": "float16",
+    "fp8": "bfloat16",  # For all but the operands of the layers' products.
+}
+ANY_JOB = Job(model="base", machine="cpu", vocab="")
+"""For commands with no preset. Among unlike GPUs, it takes the fastest."""
+NEWEST_TENSORFLOW = (2, 22)
+"""In 2.17, casts to float8 round nothing, and XLA has fewer flags. 2.18 to 2.21 are untested."""
+GPU_FLAGS = (
+    # Triton's products gain little over cuBLAS's at these shapes, and take minutes to tune.
+    "--xla_gpu_enable_triton_gemm=false",
+    # cuBLAS's own choice of kernel, as in PyTorch. Tuning it adds half to the compiling.
+    "--xla_gpu_autotune_level=0",
+    # Merged, the three products before fused attention would have to be copied apart again.
+    "--xla_gpu_dot_merger_threshold_mb=0",
+)
+
+
+def import_tensorflow() -> Any:
+    """Modules that use TensorFlow are imported only after this, or after a function below."""
+    # By default TensorFlow leaves oneDNN off without AVX-512, though it is much faster there too.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if "tensorflow" not in sys.modules:
+        gc.set_threshold(100_000)  # Importing and tracing make millions of objects that stay.
+        # Allowed this, XLA skips the casts to 16 bits, and a GPU stores and moves float32 states.
+        _add_flags("XLA_FLAGS", "--xla_allow_excess_precision=false")
+        if not is_older_than(NEWEST_TENSORFLOW):
+            # A CPU's programs are small, and splitting them up only slows their compilation.
+            _add_flags("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
+        if cuda.driver():
+            _prepare_for_gpus()
+        _add_flags("TF_XLA_FLAGS", cache_flags())
+    with quiet_start_up(), _keras_left_for_later():
+        import tensorflow as tf
+
+        tf.get_logger().setLevel("ERROR")
+        tf.config.list_physical_devices()
+    return tf
+
+
+def _prepare_for_gpus() -> None:
+    # CUDA's own order is the fastest first, and users know nvidia-smi's.
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    if toolkit := cuda.toolkit():
+        _add_flags("XLA_FLAGS", f'--xla_gpu_cuda_data_dir="{toolkit}"')
+    if not is_older_than((2, 20)):
+        _add_flags("XLA_FLAGS", " ".join(GPU_FLAGS))
+    cuda.load_nvrtc()
+
+
+@contextmanager
+def gpu_errors_explained() -> Iterator[None]:
+    """What a GPU, its driver or its libraries refuse is for the user to mend."""
+    try:
+        yield
+    except Exception as error:
+        tf = sys.modules.get("tensorflow")
+        if tf and isinstance(error, tf.errors.OpError) and tf.config.get_visible_devices("GPU"):
+            raise UserError(cuda.explain(error)) from None
+        raise
+
+
+@contextmanager
+def _keras_left_for_later() -> Iterator[None]:
+    """TensorFlow tries to import this, which takes a second. `tf.keras` still loads on use."""
+    optimizers = "keras.src.optimizers"
+    sys.modules.setdefault(optimizers, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[optimizers] is None:
+            del sys.modules[optimizers]
+
+
+def _add_flags(variable: str, flags: str) -> None:
+    """The user's own come last, and so win. A value that is not flags names a file of them."""
+    own = os.environ.get(variable, "").strip()
+    if flags not in own and (not own or own.startswith("--")):
+        os.environ[variable] = f"{flags} {own}".strip()
+
+
+def gpus_for(job: Job, devices: Sequence[int] | None = None) -> list[int]:
+    """The numbers of the GPUs that `job` may use here. None of them is opened yet."""
+    tf = import_tensorflow()
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    visible = [replace(_identify(each, 0), name=each.get("device_name", "GPU")) for each in details]
+    return usable_gpus(visible, devices, job.machine.partition("-")[0])
+
+
+def use_gpu(index: int | None) -> None:
+    """Hide every other GPU from this process. Call it before TensorFlow has run anything."""
+    tf = import_tensorflow()
+    if index is not None:
+        tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[index], "GPU")
+    with quiet_start_up():
+        _own_gpu()
+
+
+def use_first_device(job: Job, devices: Sequence[int] | None = None) -> int:
+    """Open only the first of the devices that a run would use here, and return their number."""
+    gpus = gpu_of_each_worker(gpus_for(job, devices), None, job.gpus)
+    use_gpu(gpus[0])
+    return len(gpus)
+
+
+def start_tensorflow(precision: Precision = "fp32", xla: bool | None = None) -> Hardware:
+    return start_on(find_hardware(replace(ANY_JOB, precision=precision, xla=xla)))
+
+
+def start_for(job: Job, workers: int = 1) -> Hardware:
+    return start_on(hardware_for(job, workers))
+
+
+def start_on(hardware: Hardware, a_lane_to_each_core: bool = False) -> Hardware:
+    """Threads are set once for a process, so this comes after the plan and before any operation."""
+    tf = import_tensorflow()
+    if a_lane_to_each_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
+        with suppress(RuntimeError):  # A program of the user's has run something already.
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+    with quiet_start_up():
+        tf.config.experimental.enable_tensor_float_32_execution(hardware.precision != "fp32")
+        # On a CPU, rewriting the graph takes seconds, and the step is no faster for it.
+        tf.config.optimizer.set_experimental_options(
+            {"disable_meta_optimizer": bool(hardware.device.cores)}
+        )
+        # XLA announces itself on its first use.
+        tf.function(tf.square, jit_compile=True, autograph=False)(tf.ones(1))
+    return hardware
+
+
+def find_hardware(job: Job, workers: int = 1) -> Hardware:
+    import_tensorflow()
+    if job.precision == "fp8" and is_older_than(NEWEST_TENSORFLOW):
+        raise UserError("--precision fp8 needs TensorFlow 2.22 or later. Upgrade, or use bf16.")
+    with quiet_start_up():
+        device = _own_gpu() or this_cpu(workers)
+    return Hardware.of(device, workers, job.precision, job.xla, job.fused_attention)
+
+
+def hardware_for(job: Job, workers: int = 1) -> Hardware:
+    """What is here, with a warning if the preset names another machine."""
+    hardware = find_hardware(job, workers)
+    named, device = Hardware.expected_by(job), hardware.device
+    if device.cores and not named.device.cores:
+        if os.environ.get("CUDA_VISIBLE_DEVICES") is None and (problem := cuda.driver_problem()):
+            warn(problem)
+        cause = (
+            "NVIDIA's driver is here, so install the CUDA libraries with `pip install '.[cuda]'`"
+            if shutil.which("nvidia-smi")
+            else "in a container, pass `--gpus all`"
+        )
+        warn(
+            f"no GPU found (if there is one: {cause}). The preset is for {named}; this run is on "
+            f"{hardware}, with the same global batch and a micro-batch fitted to "
+            f"{device.memory_gb:.0f} GB of memory."
+        )
+    elif not named.device.cores and (named.count, named.device.name) != (workers, device.name):
+        warn(f"the preset is for {named}; this run is on {hardware}, with the same global batch.")
+    return hardware
+
+
+@functools.cache
+def _own_gpu() -> Device | None:
+    tf = import_tensorflow()
+    gpus = tf.config.get_visible_devices("GPU")
+    if not gpus:
+        return None
+    tf.config.set_visible_devices(gpus[0], "GPU")
+    details = tf.config.experimental.get_device_details(gpus[0])
+    try:
+        with tf.compat.v1.Session() as session:
+            memory = next(
+                d.memory_limit_bytes for d in session.list_devices() if d.device_type == "GPU"
+            )
+    except (RuntimeError, tf.errors.OpError) as error:
+        raise UserError(cuda.explain(error)) from None
+    return _identify(details, memory / 1e9)
+
+
+def _identify(details: dict[str, Any], memory_gb: float) -> Device:
+    name, capability = details.get("device_name", "GPU"), details.get("compute_capability", (0, 0))
+    return identify_gpu(name, capability, memory_gb)
+
+
+def identify_gpu(name: str, capability: tuple[int, int], memory_gb: float) -> Device:
+    """The card in `configs/machines` that the driver's name for it means, else a stand-in."""
+    words = set(re.findall(r"[a-z0-9]+", name.lower()))
+    # A card's memory is matched by size, and the driver seldom says SXM.
+    matches = [
+        (len(own), -abs(card.memory_gb - memory_gb), card)
+        for card in map(gpu, library.names("machine"))
+        if (own := set(re.sub(r" (\d+ gb|sxm)$", "", card.name.lower()).split())) <= words
+    ]
+    if matches:
+        return replace(max(matches, key=lambda match: match[:2])[2], memory_gb=memory_gb)
+    peaks = gpu("l4" if capability >= (8, 9) else "a10" if capability >= (8, 0) else "t4").tflops
+    if capability < (7, 0):
+        peaks = {"fp32": peaks["fp32"]}
+    return Device(name, memory_gb, peaks, peak_is_known=False)

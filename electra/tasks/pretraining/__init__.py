@@ -1,0 +1,1 @@
+"""Replaced-token detection: ELECTRA's pretraining task."""

@@ -1,0 +1,169 @@
+"""Scoring both networks on held-out text.
+
+The rows, the masks and the probe come from one fixed seed, so the scores of any two runs on the
+same shards can be compared. The exception is `disc_auc`, which depends on the run's own generator.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from data_prep.common.errors import UserError
+from data_prep.manifest import HELD_OUT, Manifest
+from data_prep.records import RowReader
+from data_prep.vocab import Vocabulary
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
+from electra.data.hashing import hash_together, uniform
+from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
+from electra.data.shuffle import ShuffledRows
+from electra.distributed.process_group import ALONE, Team
+from electra.model.cores import call_each
+from electra.model.fusion import with_weights
+from electra.model.init import logit, unigram_distribution
+from electra.model.layout import DETECTOR_BIAS, Weights
+from electra.model.options import PLAIN, Tactics
+from electra.tasks.pretraining import metrics
+from electra.tasks.pretraining.loss import Objective, detect, detection_histogram
+
+MASK_PROB = 0.15
+TOKENS_AT_ONCE = 2_048
+SAMPLE_ROWS = 4
+_ORDER, _MASKS, _PROBE = range(3)
+
+
+class Probe(NamedTuple):
+    ids: Any
+    token_weights: Any
+
+
+class HeldOut:
+    """Masked rows, and the same rows with the masked tokens drawn from the unigram distribution."""
+
+    def __init__(self, shards: Manifest, seq_len: int, most_rows: int | None = None) -> None:
+        vocabulary = shards.vocabulary()
+        row_set = shards.row_set(seq_len, HELD_OUT)
+        if row_set is None:
+            raise UserError(
+                f"{shards.folder} has no held-out rows of length {seq_len}. Build shards from at "
+                f"least two documents with `data_prep build --seq-len {seq_len}`."
+            )
+        rows = ShuffledRows(RowReader(shards, row_set), hash_together(_ORDER))
+        ids = rows.read(0, min(most_rows or row_set.rows, row_set.rows))
+        self.rows, self.seq_len = ids.shape
+        keys = hash_together(_MASKS, np.arange(len(ids)))
+        # Every chosen position is hidden, or copying would beat the unigram loss.
+        self.batch = mask_rows(ids, keys, vocabulary, MASK_PROB, hide_prob=1.0)
+
+        masked = self.batch.masked_ids != ids
+        unigram = unigram_distribution(shards.token_counts())
+        self.unigram_loss = float(-np.log(unigram[ids[masked]]).mean())
+        draws = unigram.cumsum()[:-1].searchsorted(
+            uniform(keys[:, None], _PROBE, np.arange(seq_len))
+        )
+        probe_ids = np.where(masked, draws, ids).astype(np.int32)
+        # Control tokens are never replaced, and would flatter the probe's score.
+        is_text = ~np.isin(ids, (vocabulary.pad_id, vocabulary.cls_id, vocabulary.sep_id))
+        self.probe = Probe(probe_ids, is_text.astype(np.float32))
+
+    @classmethod
+    def for_training(cls, plan: Plan, shards: Manifest) -> "HeldOut | None":
+        return (
+            cls(shards, plan.phases[0].seq_len, plan.evaluation_rows) if plan.evaluations else None
+        )
+
+
+class Evaluator:
+    def __init__(
+        self,
+        objective: Objective,
+        weights: Callable[[], Weights],
+        held_out: HeldOut,
+        micro_batch: int,
+        xla: bool,
+        team: Team = ALONE,
+        tactics: Tactics = PLAIN,
+    ) -> None:
+        self._team = team
+        self._objective = replace(objective, recipe=replace(objective.recipe, dropout=0.0))
+        self._unigram_loss = held_out.unigram_loss
+        own = worker_rows(held_out.rows, team.rank, team.size)
+        self.micro_batches = list(
+            zip(
+                split_batch(take_rows(held_out.batch, own.start, own.stop), micro_batch),
+                split_batch(take_rows(held_out.probe, own.start, own.stop), micro_batch),
+                strict=True,
+            )
+        )
+        self._first_rows = take_rows(held_out.batch, own.start, own.start + SAMPLE_ROWS)
+        self.tally = with_weights(tactics.applied()(self._tally), weights, xla)
+
+    def __call__(self) -> dict[str, float]:
+        parts = call_each(self.tally, self.micro_batches)
+        self._seen = [
+            np.concatenate([part[name] for part in parts[:SAMPLE_ROWS]])
+            for name in ("corrupted", "suspicion")
+        ]
+        totals = {
+            name: self._team.total(np.sum([part[name] for part in parts], axis=0))
+            for name in (*self._objective.tally_shapes(), "probe")
+        }
+        probe = totals.pop("probe")
+        shares = totals["detections"].sum(axis=1) / (totals["detections"].sum() or 1)
+        return {
+            **metrics.summarise(totals, batches=1),
+            "unigram_loss": self._unigram_loss,
+            "always_original_accuracy": float(100 * shares[0]),
+            "base_rate_loss": float(-sum(share * np.log(share) for share in shares if share)),
+            "probe_auc": metrics.area_under_curve(probe),
+        }
+
+    def samples(self, vocabulary: Vocabulary) -> list[list[dict[str, Any]]]:
+        """The first rows of the latest evaluation, token by token, for a person to read."""
+        batch = self._first_rows
+        tokens, (corrupted, suspicion) = vocabulary.tokens, self._seen
+        # Under a stand-in driver, the ids are whatever was in the memory.
+        rows = zip(batch.ids, corrupted % len(tokens), suspicion, batch.token_weights, strict=False)
+        return [
+            [
+                {"token": tokens[seen], "original": tokens[true], "suspicion": round(float(p), 3)}
+                for true, seen, p, weight in zip(*row, strict=True)
+                if weight
+            ]
+            for row in rows
+            if row[-1].any()
+        ]
+
+    def _tally(self, stored: Weights, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
+        weights = dict(stored)
+        # Trained with more masks, the discriminator expects more replacements than it will meet.
+        weights[DETECTOR_BIAS] += logit(MASK_PROB) - logit(self._objective.recipe.mask_prob)
+        _, discriminator = self._objective.encoders(weights)
+        real = batch.token_weights > 0
+        logits = detect(discriminator, probe.ids, batch.segments, real, batch.keys)
+        replaced = probe.ids != batch.ids
+        outcome = self._objective(weights, batch)
+        return {
+            **outcome.tallies,
+            "corrupted": outcome.corrupted,
+            "suspicion": tf.sigmoid(outcome.logits),
+            "probe": detection_histogram(logits, replaced, probe.token_weights),
+        }
+
+
+def evaluate_weights(
+    plan: Plan, weights: Mapping[str, np.ndarray], held_out: HeldOut, hardware: Hardware
+) -> dict[str, float]:
+    """Score stored weights in float32, so that any machine gives the same figures."""
+    if held_out.seq_len > plan.model.max_positions:
+        raise UserError(
+            f"The rows have length {held_out.seq_len}, but the model has "
+            f"{plan.model.max_positions} positions. Give a shorter --seq-len."
+        )
+    variables = {name: tf.Variable(values) for name, values in weights.items()}
+    micro_batch = max(1, TOKENS_AT_ONCE // held_out.seq_len)
+    objective = Objective(plan.model, plan.recipe_settings)
+    return Evaluator(objective, lambda: variables, held_out, micro_batch, hardware.xla)()

@@ -1,0 +1,131 @@
+"""Replaced-token detection: the generator fills in masks, and the discriminator finds its work."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from electra.config.schema import Model, Recipe
+from electra.data.masking import Batch
+from electra.model import layout, noise
+from electra.model.encoder import Encoder
+from electra.model.init import Arrays, rate_scales
+from electra.model.layout import GENERATOR_WORDS, Weights
+from electra.model.options import IN_FORCE
+from electra.model.vocabulary_head import predict_tokens, tied
+from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
+
+
+class Outcome(NamedTuple):
+    loss: tf.Tensor
+    tallies: dict[str, tf.Tensor]
+    """Sums that add up over micro-batches and steps. `scores.summarise` turns them into metrics."""
+    corrupted: tf.Tensor
+    """The ids that the discriminator saw."""
+    logits: tf.Tensor = None
+    """What it made of them."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    model: Model
+    recipe: Recipe
+    dtype: tf.DType = tf.float32
+
+    def __call__(self, stored: Weights, batch: Batch) -> Outcome:
+        """This batch's part of the loss: its weights sum to one over a whole global batch."""
+        to_look_up, to_score = tied(stored[GENERATOR_WORDS], dtype=self.dtype)
+        generator, discriminator = self.encoders({**stored, GENERATOR_WORDS: to_look_up})
+        generator_keys, sample_keys, discriminator_keys = (
+            noise.fork(batch.keys, stream) for stream in range(3)
+        )
+        real = batch.token_weights > 0
+        originals = _flat(tf.gather(batch.ids, batch.positions, batch_dims=1))
+        position_weights = _flat(batch.position_weights)
+        indices = _flat(batch.positions + real.shape[1] * tf.range(real.shape[0])[:, None])
+
+        hidden = generator(batch.masked_ids, batch.segments, real, generator_keys)
+        prediction = predict_tokens(
+            token_states(generator, tf.gather(hidden, indices)),
+            to_score,
+            generator.weights[layout.VOCABULARY_BIAS],
+            originals,
+            sample_keys,
+            IN_FORCE.get().chunk_logits,
+        )
+
+        samples = tf.where(position_weights > 0, prediction.sample, originals)
+        corrupted = tf.tensor_scatter_nd_update(_flat(batch.ids), indices[:, None], samples)
+        corrupted = tf.reshape(corrupted, real.shape)
+        # A sample that happens to be right counts as original.
+        replaced = corrupted != batch.ids
+        logits = detect(discriminator, corrupted, batch.segments, real, discriminator_keys)
+        errors = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(replaced, tf.float32), logits)
+
+        masked_lm_loss = -_weighted(prediction.log_prob, position_weights)
+        disc_loss = _weighted(errors, batch.token_weights)
+        loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
+        tallies = {
+            "total_loss": loss,
+            "masked_lm_loss": masked_lm_loss,
+            "disc_loss": disc_loss,
+            "best_is_right": _weighted(
+                prediction.log_prob >= prediction.best_log_prob, position_weights
+            ),
+            "sample_is_right": _weighted(prediction.sample == originals, position_weights),
+            "detections": detection_histogram(logits, replaced, batch.token_weights),
+        }
+        return Outcome(loss, tallies, corrupted, logits)
+
+    @staticmethod
+    def tally_shapes() -> dict[str, tuple[int, ...]]:
+        sums = ("total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right")
+        return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
+
+    def rate_scales(self) -> Arrays:
+        return rate_scales(self.model, self.recipe)
+
+    def encoders(self, stored: Weights) -> tuple[Encoder, Encoder]:
+        weights = layout.split_by_network(stored, detach=tf.stop_gradient)
+        vocab_size = weights["generator"][layout.WORDS].shape[0]
+        generator, discriminator = (
+            Encoder(network, weights[role], self.dtype, self.recipe.dropout)
+            for role, network in layout.networks(self.model, vocab_size).items()
+        )
+        return generator, discriminator
+
+
+def token_states(generator: Encoder, hidden: tf.Tensor) -> tf.Tensor:
+    """The generator's head up to its product with the word table."""
+    projected = generator.dense_gelu("generator_predictions.dense", hidden)
+    return generator.norm("generator_predictions.LayerNorm", projected)
+
+
+def detector_logits(discriminator: Encoder, hidden: tf.Tensor) -> tf.Tensor:
+    """The discriminator's head, with one column."""
+    hidden = discriminator.dense_gelu("discriminator_predictions.dense", hidden)
+    return discriminator.dense("discriminator_predictions.dense_prediction", hidden)
+
+
+def detect(
+    discriminator: Encoder, ids: tf.Tensor, segments: tf.Tensor, real: tf.Tensor, keys: tf.Tensor
+) -> tf.Tensor:
+    """For each token, the logit that it was replaced."""
+    logits = detector_logits(discriminator, discriminator(ids, segments, real, keys))
+    return tf.reshape(tf.cast(logits, tf.float32), ids.shape)
+
+
+def detection_histogram(logits: tf.Tensor, replaced: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """The weight of original tokens (row 0) and of replaced ones (row 1) in each bin of logits."""
+    scaled = (tf.stop_gradient(logits) / DETECTION_LIMIT + 1) * (DETECTION_BINS / 2)
+    bins = tf.clip_by_value(tf.cast(scaled, tf.int32), 0, DETECTION_BINS - 1)
+    cells = bins + DETECTION_BINS * tf.cast(replaced, tf.int32)
+    return tf.reshape(tf.math.unsorted_segment_sum(weights, cells, 2 * DETECTION_BINS), [2, -1])
+
+
+def _weighted(values: Any, weights: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(values, tf.float32) * weights)
+
+
+def _flat(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1])

@@ -1,0 +1,35 @@
+"""The command line, with an overflow on worker 1 alone. Each worker leaves its state and rows."""
+
+import os
+import sys
+
+import numpy as np
+
+from electra.cli import main
+from electra.runtime import startup
+
+OVERFLOWING_STEP = 3
+
+if __name__ == "__main__":
+    startup.import_tensorflow()
+    from electra.data.loader import Feed
+    from electra.training import loss_scale
+    from electra.training.trainer import Loop
+
+    rank, real_batch, real_train, rows = int(os.environ["RANK"]), Feed.batch, Loop.train, {}
+
+    def batch(self, phase, step):
+        made = real_batch(self, phase, step)
+        rows[step] = made.ids
+        if (rank, step + 1) == (1, OVERFLOWING_STEP):
+            return made._replace(token_weights=made.token_weights * 1e9)
+        return made
+
+    def train(self, *args):
+        real_train(self, *args)
+        state = self.engine.trainer.state()
+        np.savez(f"worker{rank}.npz", rows=np.concatenate(list(rows.values())), **state)
+
+    Feed.batch, Loop.train = batch, train
+    loss_scale.INITIAL_SCALE = 64.0  # Low enough that no other step overflows.
+    sys.exit(main())

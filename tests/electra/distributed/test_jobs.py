@@ -1,0 +1,169 @@
+"""Real jobs of two processes, on both engines."""
+
+import json
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from data_prep.records import nvidia
+from electra.cli import main
+from electra.runs.folder import Run
+from tests.electra.distributed.conftest import finish
+from tests.electra.distributed.overflowing_worker import OVERFLOWING_STEP
+from tests.electra.support import MICRO_PRESET, ROOT, VOCABULARY, log_records, training_lines
+
+ELECTRA = sys.executable, "-m", "electra"
+NAMES = {"horovod": "Horovod", "tf": "TensorFlow's collectives"}
+
+
+def engines(*quick):
+    """Both, and those that are not named only among the slow tests."""
+    each = [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in NAMES]
+    return pytest.mark.parametrize("engine", each, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def command(micro_preset, shards):
+    # An odd batch leaves worker 1 a row short.
+    settings = "phase2.steps=0 global_batch=7 dropout=0.1"
+    options = [f"--set={each}" for each in settings.split()]
+    return ["pretrain", micro_preset, "--data", str(shards.folder), "--precision=fp32", *options]
+
+
+@pytest.fixture(scope="module")
+def alone(command, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "alone"
+    assert main([*command, "--set=phase1.steps=20", "--out", str(folder)]) == 0
+    return Run(folder)
+
+
+@pytest.mark.parametrize(
+    ("engine", "workers"), [("tf", (2, 1)), ("horovod", (1, 2))], indirect=["engine"]
+)
+def test_a_run_moves_between_one_worker_and_two_and_ends_the_same(
+    electra, host, command, alone, engine, workers
+):
+    command = [*command, "--set=phase1.steps=20", "--out=run", "--stop-after=10"]
+    for count in workers:
+        if count == 1:
+            assert electra(*command)[0] == 0
+        else:
+            out, err = host.run(*ELECTRA, *command, "--workers=2", "--engine", engine)
+            assert out.count("Training on") == 1 and NAMES[engine] in out and not err
+
+    ours, theirs = training_lines("run"), training_lines(alone.folder)
+    assert list(ours) == list(theirs) == [1, 10, 20]
+    for key in ("masked_lm_loss", "disc_loss", "grad_norm", "tokens_seen"):
+        assert [ours[n][key] for n in ours] == pytest.approx([theirs[n][key] for n in ours], 1e-4)
+    run = Run(Path("run"))
+    assert run.result()["scores"] == pytest.approx(alone.result()["scores"], abs=1e-3)
+    expected = alone.trained().weights
+    for name, values in run.trained().weights.items():
+        np.testing.assert_allclose(values, expected[name], atol=1e-4, err_msg=name)
+
+
+def in_training(host, command, engine):
+    """The chief and its follower, some steps into a run that would take an hour."""
+    options = "--set=phase1.steps=1000000", "--workers=2", "--out=run", "--engine", engine
+    chief = host.start(*ELECTRA, *command, *options)
+    assert any("tokens/s" in line for line in chief.stdout), chief.stderr.read()
+    (follower,) = (p for p in psutil.Process(chief.pid).children() if p.name() != "sh")
+    return chief, follower
+
+
+@engines("tf")
+def test_a_signal_to_one_worker_saves_and_stops_both(host, command, engine):
+    chief, follower = in_training(host, command, engine)
+    # Over and over, as schedulers do: a later signal must not cut the save short.
+    with suppress(psutil.NoSuchProcess):
+        while not list(Path("run").glob("checkpoints/step-*")) and chief.poll() is None:
+            follower.send_signal(signal.SIGUSR1)
+            time.sleep(0.002)
+    out, err = finish(chief, 128 + signal.SIGUSR1, seconds=30)
+    step = Run(Path("run")).trained().progress.step
+    assert f"Stopped at step {step:,} of" in out and not err and not follower.is_running()
+
+
+@engines("horovod")
+@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.slow)])
+def test_a_lost_worker_ends_the_job_with_one_message(host, command, engine, victim):
+    workers = in_training(host, command, engine)
+    sockets = host.run("ss", "--no-header", "--listening", "--tcp", "--numeric")[0].splitlines()
+    # What docs/workers.md says of each engine.
+    assert {"127.0.0.1:" in line for line in sockets} == {engine == "horovod"}
+    workers[victim].kill()
+    _, err = finish(workers[0], 1 if victim else -signal.SIGKILL, seconds=60)
+    assert err.startswith(f"error: Worker {victim} was lost") and err.count("\n") == 1
+
+
+@pytest.mark.slow
+def test_two_workers_agree_on_the_steps_that_fit_the_clock(host, micro_preset, shards):
+    words = "--time 3m --workers 2 --engine tf --out run"
+    command = *ELECTRA, "pretrain", micro_preset, "--data", shards.folder, *words.split()
+    host.run(*command, "--stop-after=20")
+    host.run(*command)
+    plan, lines = Run(Path("run")).plan(), training_lines("run")
+    assert max(lines) == plan.steps and lines[plan.steps]["phase"] == 2
+    assert Run(Path("run")).trained().progress.phase_steps == tuple(p.steps for p in plan.phases)
+
+
+def write_padded_records(sizes):
+    """100 rows of 128, each with 20 real tokens, and its own number in the first word."""
+    rows = np.full((100, 128), VOCABULARY.pad_id, np.int32)
+    rows[:, :20] = VOCABULARY.cls_id, *[7] * 18, VOCABULARY.sep_id
+    rows[:, 1] = 10 + np.arange(100)
+    Path("records/train").mkdir(parents=True)
+    Path("records/vocab.txt").write_text("\n".join(VOCABULARY.tokens))
+    for number, part in enumerate(np.split(rows, np.cumsum(sizes))):
+        records = b"".join(nvidia.encode(part, VOCABULARY.pad_id, VOCABULARY.sep_id))
+        Path(f"records/train/pretrain_data.tfrecord-{number}").write_bytes(records)
+    Path("records/test").mkdir()
+    Path("records/test/pretrain_data.tfrecord-0").write_bytes(records)
+
+
+@engines("tf")
+def test_two_hosts_share_one_pass_and_skip_the_same_step(host, micro_preset, engine):
+    write_padded_records(sizes=[7, 60] if engine == "tf" else [])
+    settings = "max_positions=128 global_batch=20 micro_batch=5 compress_gradients=true"
+    options = f"--data records --epochs 1 --log-every 1 --save-every 2 --out run --engine {engine}"
+    command = ["pretrain", micro_preset, *options.split()]
+    command += [f"--set={each}" for each in settings.split()]
+    place = f"PYTHONPATH={ROOT}", "WORLD_SIZE=2", "MASTER_ADDR=10.0.0.1"
+    program = sys.executable, "-m", "tests.electra.distributed.overflowing_worker"
+    workers = [
+        each.start("env", f"RANK={rank}", *place, *program, *command)
+        for rank, each in enumerate((host, host.neighbour()))
+    ]
+    assert "Finished 5 steps" in finish(workers[0])[0] and finish(workers[1]) == ("", "")
+
+    (phase,) = json.loads(Path("run/plan.json").read_text())["phases"]
+    assert (phase["corpus_tokens"], phase["steps"], phase["micro_batch"]) == (2000, 5, 5)
+    lines = training_lines("run")
+    assert [line["tokens_seen"] for line in lines.values()] == [400, 800, 1200, 1600, 2000]
+    assert {line["global_batch"] for line in lines.values()} == {20}
+    assert [step for step, line in lines.items() if line["skipped_steps"]] == [OVERFLOWING_STEP]
+    assert "EVALUATION" in [record.get("step") for record in log_records("run")]
+
+    chief, follower = (dict(np.load(f"worker{rank}.npz")) for rank in range(2))
+    seen = [*chief.pop("rows")[:, 1], *follower.pop("rows")[:, 1]]
+    assert sorted(seen) == list(range(10, 110))
+    assert all((values == follower[name]).all() for name, values in chief.items())
+
+
+@pytest.mark.parametrize("engine", ["horovod"], indirect=True)
+def test_under_horovodrun_one_rank_builds_the_shards(host, engine):
+    Path("micro.toml").write_text(
+        f"{MICRO_PRESET}sample_corpus = true\nseq_len = 16\nphase2.passes = 0"
+    )
+    horovodrun = Path(sys.executable).with_name("horovodrun")
+    place = "-np 2 -H 127.0.0.1:2 --gloo --network-interface lo"
+    out, err = host.run(horovodrun, *place.split(), *ELECTRA, "launch", "micro.toml", "--steps=5")
+    (folder,) = Path("results").iterdir()
+    assert "Finished 5 steps" in out and "with Horovod" in out and err.count("Reading") == 1
+    assert "[1]" not in out + err and list(training_lines(folder)) == [1, 5]
