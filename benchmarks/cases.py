@@ -10,14 +10,14 @@ from pathlib import Path
 import psutil
 
 from data_prep.manifest import Manifest, open_shards
-from electra.bench.apart import memory_bytes
+from electra.bench.subprocesses import memory_bytes
 from electra.config.plan import Plan
 from electra.config.presets import load_config
-from electra.planning.corpus import Corpus
-from electra.planning.micro_batch import lanes_fill_cores
+from electra.planning.corpus import CorpusStats
+from electra.planning.micro_batch import replicas_fill_cores
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import ANY_JOB, find_hardware, start_on
-from electra.training.stand_in import feed_for
+from electra.training.stand_in import loader_for
 
 RATE = 1e-4
 Update = Callable[[object], None]
@@ -45,12 +45,12 @@ class Case:
         settings |= {"global_batch": args.rows, "seq_len": args.seq_len}
         config = load_config(args.model, settings)
         shards = open_shards(args.data) if args.data else None
-        corpus = Corpus.of_shards(shards) if shards else Corpus.imagined(10**7, config)
+        corpus = CorpusStats.of_shards(shards) if shards else CorpusStats.imagined(10**7, config)
         return cls(plan_budget(config, corpus), shards)
 
     def batches(self):
-        feed = feed_for(self.plan, self.shards)
-        return (feed.batch(self.plan.phases[0], step) for step in itertools.count())
+        loader = loader_for(self.plan, self.shards)
+        return (loader.batch(self.plan.phases[0], step) for step in itertools.count())
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Ours(Contender):
 
     def build(self, example) -> Update:
         self.hardware = hardware = find_hardware(replace(ANY_JOB, precision=self.precision))
-        start_on(hardware, lanes_fill_cores(self.case.plan, hardware, [len(example.ids)]))
+        start_on(hardware, replicas_fill_cores(self.case.plan, hardware, [len(example.ids)]))
         from electra.bench.workload import new_trainer
 
         trainer = new_trainer(self.case.plan, self.hardware, self.recompute)

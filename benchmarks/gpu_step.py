@@ -21,7 +21,7 @@ from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
 from data_prep.manifest import open_shards
 from electra.config.presets import load_config, parse_setting
 from electra.planning import costs
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.estimate import estimate
 from electra.planning.micro_batch import memory_bytes
 from electra.planning.planner import plan_budget
@@ -49,7 +49,7 @@ def start_run(args: argparse.Namespace) -> None:
     )
     startup.use_first_device(config.job)
     hardware = startup.start_for(config.job)
-    plan = plan_budget(config, Corpus.of_shards(shards))
+    plan = plan_budget(config, CorpusStats.of_shards(shards))
     weights = starting_weights(plan, shards, None)
     import tensorflow as tf
 
@@ -89,7 +89,7 @@ def start_run(args: argparse.Namespace) -> None:
     for phase, kernels in zip(plan.phases, reversed(programs("accumulate")), strict=True):
         step = engine.phases[phase.number].step
         driver_calls()
-        step(engine.feed.batch(phase, 0), 0.0)
+        step(engine.loader.batch(phase, 0), 0.0)
         copies = sum(n for call, n in driver_calls().items() if call in COPIES)
         parts = Counter()
         for kernel in kernels:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cases import RATE, Contender, Update
 
-from electra.bench.apart import peak_resident_bytes
+from electra.bench.subprocesses import peak_resident_bytes
 from electra.hub.export import model_config
 from electra.model import layout
 from electra.runtime.startup import DTYPES
@@ -52,7 +52,7 @@ class Peer(Contender):
                     part.compile(dynamic=False)
 
         def update(batch) -> None:
-            arrays = batch.ids, batch.masked_ids, batch.segments, batch.positions
+            arrays = batch.ids, batch.masked_ids, batch.token_type_ids, batch.positions
             ids, masked_ids, segments, positions = (
                 torch.from_numpy(array).to(device, torch.long) for array in arrays
             )

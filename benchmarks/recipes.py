@@ -15,13 +15,13 @@ from data_prep.manifest import Manifest, open_shards
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config, parse_setting
-from electra.data.loader import Feed
+from electra.data.loader import PretrainLoader
 from electra.model.init import initial_weights
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import DTYPES, start_tensorflow
-from electra.training.schedule import rate_share
+from electra.training.schedule import lr_multiplier
 
 HELD_OUT_TOKENS = 65_536
 CURVE_TOKENS = 8_192
@@ -31,29 +31,33 @@ CURVE_POINTS = 8
 def trial(shards: Manifest, settings: dict, tokens: float, hardware: Hardware) -> dict:
     import tensorflow as tf
 
-    from electra.tasks.pretraining.evaluator import Evaluator, HeldOut
-    from electra.tasks.pretraining.loss import Objective
-    from electra.training.train_module import Trainer
+    from electra.tasks.pretraining.evaluator import ElectraEvaluator, HeldOut
+    from electra.tasks.pretraining.loss import ElectraLoss
+    from electra.training.train_module import TrainModule
 
     config = load_config("tiny", {"phase2.passes": 0} | settings)
-    plan = plan_budget(config, Corpus.of_shards(shards), Budget("tokens", tokens))
-    recipe, feed = plan.recipe_settings, Feed.of_shards(plan, shards)
+    plan = plan_budget(config, CorpusStats.of_shards(shards), Budget("tokens", tokens))
+    recipe, loader = plan.recipe_settings, PretrainLoader.of_shards(plan, shards)
     weights = initial_weights(plan.model, recipe, shards.token_counts(), plan.seed)
-    objective = Objective(plan.model, recipe, tf.as_dtype(DTYPES[hardware.precision]))
-    trainer = Trainer(objective, weights, hardware.xla)
+    objective = ElectraLoss(plan.model, recipe, tf.as_dtype(DTYPES[hardware.precision]))
+    trainer = TrainModule(objective, weights, hardware.xla)
 
     first, micro_batches = plan.phases[0], estimate(plan, config, hardware).micro_batches
 
-    def evaluator(tokens: int) -> Evaluator:
+    def evaluator(tokens: int) -> ElectraEvaluator:
         held_out = HeldOut(shards, first.seq_len, tokens // first.seq_len)
-        return Evaluator(trainer.objective, trainer.weights, held_out, micro_batches[0], False)
+        return ElectraEvaluator(
+            trainer.objective, trainer.weights, held_out, micro_batches[0], False
+        )
 
     glance, curve = evaluator(CURVE_TOKENS), []
     for phase, micro_batch in zip(plan.phases, micro_batches, strict=True):
-        step = trainer.compile_step(feed.batch(phase, 0), micro_batch)
+        step = trainer.compile_step(loader.batch(phase, 0), micro_batch)
         for done in range(phase.steps):
-            rate = phase.learning_rate * rate_share(done, phase.steps, phase.warmup_steps, recipe)
-            step(feed.batch(phase, done), rate)
+            rate = phase.learning_rate * lr_multiplier(
+                done, phase.steps, phase.warmup_steps, recipe
+            )
+            step(loader.batch(phase, done), rate)
             if (done + 1) % max(1, phase.steps // CURVE_POINTS) == 0:
                 scores = glance()
                 curve.append([round(scores[key], 2) for key in ("masked_lm_loss", "probe_auc")])

@@ -21,7 +21,7 @@ import numpy as np
 from cases import Case, Contender, Ours, add_case_options
 from peer import Peer
 
-from electra.bench.apart import apart
+from electra.bench.subprocesses import in_subprocess
 from electra.config.hardware import this_cpu
 from electra.planning import costs
 
@@ -38,7 +38,9 @@ def race(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
     # TensorFlow would otherwise take all of a GPU's memory, and leave the others none.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with ExitStack() as stack:
-        calls = {name: stack.enter_context(apart(each)) for name, each in contenders.items()}
+        calls = {
+            name: stack.enter_context(in_subprocess(each)) for name, each in contenders.items()
+        }
         with ThreadPoolExecutor() as threads:
             list(threads.map(lambda call: call("start"), calls.values()))
         return report(contenders, calls, *take_turns(calls, rounds))

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import quiet_start_up
-from electra.distributed.rank_info import DEFAULT_PORT, LOOPBACK, Place
+from electra.distributed.rank_info import DEFAULT_PORT, LOOPBACK, RankInfo
 from electra.runtime import cuda, startup
 
 INSTALL_CUDA = "Install CUDA's libraries with `pip install 'tensorflow[and-cuda]=={}'`."
@@ -130,7 +130,7 @@ def _engine() -> Finding:
 
     with quiet_start_up():
         # As for `--workers 2`.
-        problem = horovod_problem(Place(0, 2, 0, "electra", (LOOPBACK, DEFAULT_PORT)))
+        problem = horovod_problem(RankInfo(0, 2, 0, "electra", (LOOPBACK, DEFAULT_PORT)))
     if problem:
         found = f"TensorFlow's collectives, for several workers: {problem}"
         return Finding(

@@ -17,7 +17,7 @@ def announce(text: str) -> None:
     sys.stdout.flush()
 
 
-class Screen:
+class ProgressBar:
     def __init__(self) -> None:
         self._bar = None
         if sys.stdout.isatty():

@@ -6,24 +6,24 @@ import sys
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import logged_to
-from electra.distributed.rank_info import Place
+from electra.distributed.rank_info import RankInfo
 from electra.runtime import startup
 
 
 def main(rank: str, size: str, host: str, port: str, gpu: str) -> None:
     # Ctrl-C reaches the whole process group. Until training starts, it is the chief's to report.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    place = Place(int(rank), int(size), int(rank), "electra", (host, int(port)))
+    rank_info = RankInfo(int(rank), int(size), int(rank), "electra", (host, int(port)))
     startup.use_gpu(int(gpu) if gpu.isdecimal() else None)
 
-    from electra.distributed.launch import joined_team, share_cores
+    from electra.distributed.launch import joined_group, share_cores
     from electra.downstream.course import course_of
     from electra.training.follower import follow
 
     if not gpu.isdecimal():
-        share_cores(place)
-    with joined_team(place, None) as team:
-        follow(team, course_of)
+        share_cores(rank_info)
+    with joined_group(rank_info, None) as group:
+        follow(group, course_of)
 
 
 if __name__ == "__main__":

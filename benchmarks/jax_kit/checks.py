@@ -9,8 +9,8 @@ import numpy as np
 from cases import RATE, Case, Contender, Update
 from training_step import peers, race
 
-from electra.bench.apart import peak_resident_bytes
-from electra.data.loader import Feed
+from electra.bench.subprocesses import peak_resident_bytes
+from electra.data.loader import PretrainLoader
 from electra.runtime.startup import DTYPES
 from electra.training.attention_cases import agree, random_inputs
 from jax_kit import rows
@@ -41,9 +41,9 @@ def check_attention(contents: Contents, precision: str) -> dict:
 
 def check_losses(kit: Path, contents: Contents, training: Training) -> dict:
     trainer, plan = JaxTrainer(training, contents.token_counts), training.plan
-    feed, losses = Feed(plan, rows.read(kit), contents.vocabulary), []
+    loader, losses = PretrainLoader(plan, rows.read(kit), contents.vocabulary), []
     for number in range(CHECKED_UPDATES):
-        trainer.step(0, feed.batch(plan.phases[0], number), CHECKED_RATE)
+        trainer.step(0, loader.batch(plan.phases[0], number), CHECKED_RATE)
         losses.append(trainer.take("total_loss"))
     passed = np.allclose(losses, contents.expected_losses, rtol=LOSS_TOLERANCE)
     return {"passed": bool(passed), "losses": losses, "in_float32": contents.expected_losses}

@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save
 
 from data_prep.common.cores import usable_cores
 from data_prep.common.files import atomic_write
-from electra.data.loader import Feed
+from electra.data.loader import PretrainLoader
 from electra.hub.export import export_networks
-from electra.training.schedule import rate_share
+from electra.training.schedule import lr_multiplier
 from jax_kit import rows
 from jax_kit.contents import Contents, Training
 from jax_kit.trainer import JaxTrainer
@@ -27,8 +27,8 @@ def train(
 ) -> dict | None:
     """From the last checkpoint. None if it stops, and saves, before the plan's end."""
     plan, trainer = training.plan, JaxTrainer(training, contents.token_counts)
-    feed, checkpoint = (
-        Feed(plan, rows.read(kit), contents.vocabulary),
+    loader, checkpoint = (
+        PretrainLoader(plan, rows.read(kit), contents.vocabulary),
         out / "checkpoint.safetensors",
     )
     progress = {"step": 0, "seconds": 0.0, "total_loss": {}}
@@ -40,8 +40,10 @@ def train(
     last, saved_at = min(plan.steps, progress["step"] + most_steps), time.monotonic()
     while progress["step"] < last:
         phase, step = plan.locate(progress["step"])
-        share = rate_share(step, phase.steps, phase.warmup_steps, plan.recipe_settings)
-        trainer.step(plan.phases.index(phase), feed.batch(phase, step), phase.learning_rate * share)
+        share = lr_multiplier(step, phase.steps, phase.warmup_steps, plan.recipe_settings)
+        trainer.step(
+            plan.phases.index(phase), loader.batch(phase, step), phase.learning_rate * share
+        )
         done = progress["step"] = progress["step"] + 1
         # At the steps where a run logs by default, so that the two can be compared.
         if step in (0, phase.steps - 1) or done % LOG_EVERY == 0:

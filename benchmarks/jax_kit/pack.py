@@ -19,10 +19,10 @@ from electra.config.hardware import Hardware, gpu
 from electra.config.plan import Plan
 from electra.config.presets import load_config, parse_setting
 from electra.config.schema import Config
-from electra.data.loader import Feed
+from electra.data.loader import PretrainLoader
 from electra.model.init import initial_weights
 from electra.planning import costs
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.micro_batch import fit_micro_batches
 from electra.planning.planner import plan_budget
 from electra.runtime import startup
@@ -44,7 +44,7 @@ import tensorflow as tf  # noqa: E402
 
 from electra.bench.program import lower_call  # noqa: E402
 from electra.model.layer import cudnn_attention, plain_attention  # noqa: E402
-from electra.tasks.pretraining.loss import Objective  # noqa: E402
+from electra.tasks.pretraining.loss import ElectraLoss  # noqa: E402
 from electra.training.attention_check import shapes_of, values_and_gradients  # noqa: E402
 from electra.training.engine import trainer_on  # noqa: E402
 
@@ -79,14 +79,17 @@ main(kit)
 
 
 def new_trainer(plan: Plan, hardware: Hardware, weights: dict, kind: str = PLAIN):
-    objective = partial(Objective, plan.model, plan.recipe_settings)
+    objective = partial(ElectraLoss, plan.model, plan.recipe_settings)
     return trainer_on(hardware, objective, weights, fused_attention=kind == FUSED)
 
 
 def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Training]:
     """With each kind of attention that the plan can have."""
-    plan = plan_budget(config, Corpus.of_shards(shards))
-    micro_batches, feed = fit_micro_batches(plan, config, hardware), Feed.of_shards(plan, shards)
+    plan = plan_budget(config, CorpusStats.of_shards(shards))
+    micro_batches, loader = (
+        fit_micro_batches(plan, config, hardware),
+        PretrainLoader.of_shards(plan, shards),
+    )
     # The host draws the real weights from the seed, since they would not fit in the kit.
     weights = {name: np.zeros(shape, "f4") for name, shape in costs.trained_shapes(plan).items()}
 
@@ -106,7 +109,7 @@ def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Tr
 
         accumulate = []
         for phase, micro_batch in zip(plan.phases, micro_batches, strict=True):
-            batch = feed.batch(phase, 0)
+            batch = loader.batch(phase, 0)
             first, last = trainer.compile_step(batch, micro_batch).calls(batch)
             accumulate.append(program(*first))
         update, precision = program(*last), hardware.precision
@@ -119,11 +122,11 @@ def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Tr
 def losses_here(plan: Plan, shards: Manifest) -> list[float]:
     weights = initial_weights(plan.model, plan.recipe_settings, shards.token_counts(), plan.seed)
     trainer = new_trainer(plan, startup.start_tensorflow(), weights)
-    feed, phase, losses = Feed.of_shards(plan, shards), plan.phases[0], []
-    step = trainer.compile_step(feed.batch(phase, 0), phase.rows)
+    loader, phase, losses = PretrainLoader.of_shards(plan, shards), plan.phases[0], []
+    step = trainer.compile_step(loader.batch(phase, 0), phase.rows)
     for number in range(CHECKED_UPDATES):
-        step(feed.batch(phase, number), CHECKED_RATE)
-        losses.append(float(trainer.read().tallies["total_loss"]))
+        step(loader.batch(phase, number), CHECKED_RATE)
+        losses.append(float(trainer.read().metric_sums["total_loss"]))
     return losses
 
 
@@ -143,7 +146,7 @@ def contents(args: argparse.Namespace, shards: Manifest) -> Contents:
     }
     # The peer makes an update of each micro-batch, so ours does too.
     config = load_config(args.timed, settings)
-    whole = plan_budget(config, Corpus.of_shards(shards))
+    whole = plan_budget(config, CorpusStats.of_shards(shards))
     sizes = fit_micro_batches(whole, config, Hardware.of(gpu(args.gpu), 1, args.precision, True))
     one_each = {f"phase{number}.global_batch": rows for number, rows in enumerate(sizes, 1)}
     one_each |= {"mask_prob": whole.recipe_settings.mask_prob}

@@ -60,10 +60,10 @@ class JaxTrainer:
             self._call(self.training.accumulate[phase_index], loaded)
         self._call(self.training.update)
 
-    def take(self, tally: str) -> float:
+    def take(self, metric: str) -> float:
         """Wait for the device, and take a sum over the updates since it was last taken."""
-        total = self._state[f"tallies/{tally}"]
-        self._state[f"tallies/{tally}"] = jax.numpy.zeros_like(total)
+        total = self._state[f"tallies/{metric}"]
+        self._state[f"tallies/{metric}"] = jax.numpy.zeros_like(total)
         return float(total)
 
     def _call(self, program: Program, *inputs) -> None:

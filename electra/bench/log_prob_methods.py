@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from electra.bench.apart import memory_bytes
+from electra.bench.subprocesses import memory_bytes
 from electra.config.hardware import Hardware
 from electra.model.log_probs import token_log_probs
 from electra.runtime.startup import DTYPES

@@ -8,7 +8,7 @@ import numpy as np
 
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
-from electra.bench.apart import apart
+from electra.bench.subprocesses import in_subprocess
 from electra.bench.trials import find_here
 from electra.config.schema import Job, Precision
 from electra.runtime.startup import start_on
@@ -45,7 +45,7 @@ def compare(job: Job, shape: tuple[int, int, int], seconds: float) -> Iterator[C
         yardstick = None
         for name, label in METHODS.items():
             say(f"Timing {label} in {precision}.")
-            with apart(partial(_measure, job, precision, shape, seconds)) as call:
+            with in_subprocess(partial(_measure, job, precision, shape, seconds)) as call:
                 taken, peak, samples = found = call(name)
             its_seconds, its_peak, its_samples = yardstick = yardstick or found
             values, *gradients = zip(samples, its_samples, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from electra.model.fusion import compiled
-from electra.training.train_module import Trainer
+from electra.training.train_module import TrainModule
 
 
 class Array(NamedTuple):
@@ -59,10 +59,10 @@ class Program:
         return [Product(*_arrays(line)) for line in lines]
 
 
-def lower(trainer: Trainer, batch: Any, rate: float) -> Program:
+def lower(trainer: TrainModule, batch: Any, lr: float) -> Program:
     """Nothing is compiled or run, so a GPU's batch of any model takes only seconds."""
     step = trainer.compile_step(batch, micro_batch=len(batch[0]))
-    return lower_call(lambda loaded: step.run(loaded, 0), (step.load(batch, rate),))
+    return lower_call(lambda loaded: step.run(loaded, 0), (step.load(batch, lr),))
 
 
 def lower_call(function: Any, arguments: tuple[Any, ...]) -> Program:

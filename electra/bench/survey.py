@@ -9,19 +9,19 @@ from typing import Any, cast
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
-from electra.bench.apart import apart
+from electra.bench.subprocesses import in_subprocess
 from electra.bench.trials import Bench, Trial
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget, PhasePlan, Plan
 from electra.config.schema import Config, Model, Precision
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.estimate import Estimate, estimate, plan_run
 from electra.planning.micro_batch import (
     even_split,
     fit_micro_batch,
     fit_micro_batches,
-    lanes_fill_cores,
     memory_bytes,
+    replicas_fill_cores,
     rows_in_memory,
     rows_per_device,
     users_micro_batch,
@@ -39,7 +39,7 @@ Setting = tuple[PhasePlan, int]
 @dataclass
 class Survey:
     config: Config
-    corpus: Corpus
+    corpus: CorpusStats
     shards: Manifest | None
     budget: Budget | None
     seconds: float
@@ -104,11 +104,13 @@ class Survey:
         say(f"Tracing {best.precision} with a micro-batch of {best.micro_batch}.")
         with self._bench(best.precision) as call:
             rows = [each.micro_batch for each in trials]
-            call(("start", lanes_fill_cores(self.plan, self.hardware[best.precision], rows)))
+            call(("start", replicas_fill_cores(self.plan, self.hardware[best.precision], rows)))
             call(("profile", self.plan, best.micro_batch, folder))
 
     def _bench(self, precision: str) -> Any:
-        return apart(Bench(self.config.job, cast(Precision, precision), self.shards, self.seconds))
+        return in_subprocess(
+            Bench(self.config.job, cast(Precision, precision), self.shards, self.seconds)
+        )
 
     def _try_precision(self, precision: str) -> Hardware:
         with self._bench(precision) as call:
@@ -124,7 +126,7 @@ class Survey:
         return hardware
 
     def _settings_by_threading(self, hardware: Hardware) -> dict[bool, list[Setting]]:
-        """From the smallest up, by whether a run with that setting has a lane for each core."""
+        """From the smallest up, by whether a run with that setting has a replica for each core."""
         plan, groups = self.plan, defaultdict(list)
         planned = dict(
             zip(plan.phases, fit_micro_batches(plan, self.config, hardware), strict=True)
@@ -133,17 +135,17 @@ class Survey:
         settings.sort(key=lambda each: memory_bytes(plan, each[0], hardware, each[1]))
         for phase, rows in settings:
             micro_batches = list((planned | {phase: rows}).values())
-            groups[lanes_fill_cores(plan, hardware, micro_batches)].append((phase, rows))
+            groups[replicas_fill_cores(plan, hardware, micro_batches)].append((phase, rows))
         return groups
 
     def _try_settings(
         self,
         call: Callable[[Any], Any],
         hardware: Hardware,
-        in_lanes: bool,
+        split_among_replicas: bool,
         settings: list[Setting],
     ) -> None:
-        call(("start", in_lanes))
+        call(("start", split_among_replicas))
         for phase, rows in settings:
             say(f"Timing {hardware.precision} at {rows} × {phase.seq_len}.")
             if trial := call(("trial", self.plan, phase, rows)):
@@ -162,7 +164,7 @@ class Survey:
 
 
 def likely_cause(mixed: Trial, full: Trial, hardware: Hardware, model: Model) -> str:
-    is_cpu = bool(hardware.device.cores)
+    is_cpu = hardware.device.is_cpu
     if mixed.matmul_tflops < WORTHWHILE_GAIN * full.matmul_tflops:
         suspect = "TF_ENABLE_ONEDNN_OPTS is 0" if is_cpu else "it is throttled, or in other use"
         return (

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from data_prep.manifest import Manifest
-from electra.bench.apart import memory_bytes
+from electra.bench.subprocesses import memory_bytes
 from electra.config.hardware import Hardware
 from electra.config.plan import PhasePlan, Plan
 from electra.config.schema import Job, Precision
 from electra.planning import costs
 from electra.runtime import startup
-from electra.training.stand_in import feed_for
+from electra.training.stand_in import loader_for
 
 if TYPE_CHECKING:
-    from electra.training.train_module import Trainer
+    from electra.training.train_module import TrainModule
 
 PROFILED_MICRO_BATCHES = 3
 
@@ -54,7 +54,7 @@ class Bench:
     """For timing each setting."""
     _hardware: Hardware = field(init=False)
     _matmul_flops: float = field(init=False)
-    _trainer: "Trainer | None" = None
+    _trainer: "TrainModule | None" = None
 
     def __call__(self, words: tuple[Any, ...]) -> Any:
         with startup.gpu_errors_explained():
@@ -63,8 +63,8 @@ class Bench:
     def find(self) -> Hardware:
         return find_here(self.job, self.precision)
 
-    def start(self, a_lane_to_each_core: bool) -> None:
-        self._hardware = startup.start_on(self.find(), a_lane_to_each_core)
+    def start(self, one_replica_per_core: bool) -> None:
+        self._hardware = startup.start_on(self.find(), one_replica_per_core)
         from electra.bench.workload import matmul_flops
 
         self._matmul_flops = matmul_flops(self._hardware, self.seconds / 5)
@@ -73,14 +73,14 @@ class Bench:
         """None if it does not fit. Peak memory never falls, so try the smallest first."""
         import tensorflow as tf
 
-        from electra.training.rehearsal import rehearse_at
+        from electra.training.rehearsal import time_step
 
         hardware, (trainer, batch) = (
             self._hardware,
             self._trainer_and_batch(plan, phase, micro_batch),
         )
         try:
-            rehearsed = rehearse_at(trainer, batch, micro_batch, self.seconds)
+            rehearsed = time_step(trainer, batch, micro_batch, self.seconds)
         except tf.errors.ResourceExhaustedError:
             trainer.abandon_update()
             return None
@@ -122,7 +122,7 @@ class Bench:
 
     def _trainer_and_batch(
         self, plan: Plan, phase: PhasePlan, micro_batch: int
-    ) -> tuple["Trainer", Any]:
+    ) -> tuple["TrainModule", Any]:
         from electra.bench.workload import new_trainer
         from electra.training.attention_check import use_fused_attention
 
@@ -131,4 +131,4 @@ class Bench:
                 replace(plan, phases=(phase,)), self._hardware, [micro_batch]
             )
             self._trainer = new_trainer(plan, self._hardware, self.job.recompute, fused)
-        return self._trainer, feed_for(plan, self.shards, self._hardware.count).batch(phase, 0)
+        return self._trainer, loader_for(plan, self.shards, self._hardware.count).batch(phase, 0)

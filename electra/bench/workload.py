@@ -10,26 +10,26 @@ from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.model.init import initial_weights
 from electra.runtime.startup import DTYPES
-from electra.tasks.pretraining.loss import Objective
+from electra.tasks.pretraining.loss import ElectraLoss
 from electra.training.engine import trainer_on
 from electra.training.rehearsal import timings
-from electra.training.train_module import Trainer
+from electra.training.train_module import TrainModule
 
 CPU_MATRIX_SIDE, GPU_MATRIX_SIDE = 1_536, 8_192
 
 
 def new_trainer(
     plan: Plan, hardware: Hardware, recompute: bool = False, fused_attention: bool = False
-) -> Trainer:
+) -> TrainModule:
     recipe = plan.recipe_settings
     weights = initial_weights(plan.model, recipe, np.ones(plan.vocab_size), plan.seed)
-    objective = partial(Objective, plan.model, recipe)
+    objective = partial(ElectraLoss, plan.model, recipe)
     return trainer_on(hardware, objective, weights, recompute, fused_attention=fused_attention)
 
 
 def matmul_flops(hardware: Hardware, seconds: float) -> float:
     """The best rate of large products in the compute type, which no step can beat."""
-    side = CPU_MATRIX_SIDE if hardware.device.cores else GPU_MATRIX_SIDE
+    side = CPU_MATRIX_SIDE if hardware.device.is_cpu else GPU_MATRIX_SIDE
     # A type without hardware is hundreds of times slower.
     side //= 1 if hardware.is_native else 4
     matrix = tf.cast(tf.random.normal([side, side]), DTYPES[hardware.precision])

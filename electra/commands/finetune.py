@@ -9,14 +9,14 @@ from data_prep.common.errors import UserError
 from electra.clock import command_start
 from electra.commands.job import Work, train
 from electra.commands.options import (
-    Launch,
+    TrainOptions,
     add_setting_options,
     add_training_options,
     budget_of,
     settings_of,
 )
 from electra.config import nvidia_squad
-from electra.config.plan import Answering, Budget
+from electra.config.plan import Budget, QAConfig
 from electra.config.presets import Settings, parse_setting
 from electra.config.schema import Config
 from electra.downstream import tasks
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     if args.eval_only and args.no_eval:
         raise UserError("--eval-only and --no-eval leave nothing to do. Give only one.")
     name = "squad" if args.kind == "squad" else glue.find_task(args.task).name if args.task else ""
-    config, launch = fine_tuning_config(name or "custom", _settings(args)), Launch.of(args)
+    config, launch = fine_tuning_config(name or "custom", _settings(args)), TrainOptions.of(args)
     if not config.job.init_from:
         raise UserError(
             "Name the model to start from with --init-from: a run's folder, a Hugging Face "
@@ -84,15 +84,15 @@ def _settings(args: argparse.Namespace) -> Settings:
 
 def _prepare(args: argparse.Namespace, config: Config) -> Work:
     budget, model = budget_of(args), open_model(str(config.job.init_from))
-    lesson = tasks.read_lesson(args, model)
-    budget = budget or Budget("epochs", lesson.epochs)
-    dev = lesson.exam.examples if lesson.exam else None
+    data = tasks.read_finetune_data(args, model)
+    budget = budget or Budget("epochs", data.epochs)
+    dev = data.eval_set.examples if data.eval_set else None
     suited = config if args.random_weights else suited_to_word_table(config, model)
-    plan = plan_fine_tuning(suited, model, lesson.task, lesson.train, dev, budget)
+    plan = plan_fine_tuning(suited, model, data.task, data.train, dev, budget)
     request = {
         "preset": config.name,
         **lasting_settings(config),
-        **lesson.identity(),
+        **data.identity(),
         f"--{budget.unit}": budget.amount,
         "weights": model.fingerprint,
         "random_weights": args.random_weights,
@@ -101,12 +101,12 @@ def _prepare(args: argparse.Namespace, config: Config) -> Work:
     def course() -> "Course":
         from electra.downstream.course import FineTuning
 
-        return FineTuning(lesson.train, lesson.exam, model, args.random_weights)
+        return FineTuning(data.train, data.eval_set, model, args.random_weights)
 
     def begin(run: Run) -> None:
         run.begin_with(request, model.vocabulary)
 
-    return Work(config, request, str(lesson.source), lambda _: plan, begin, course)
+    return Work(config, request, str(data.source), lambda _: plan, begin, course)
 
 
 def _add_shared_options(parser: argparse.ArgumentParser, epochs: str, seq_len: int) -> None:
@@ -134,7 +134,7 @@ def _add_shared_options(parser: argparse.ArgumentParser, epochs: str, seq_len: i
 def _add_squad_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="WORD", help="NVIDIA's run_squad.sh arguments")
     _add_shared_options(parser, str(tasks.SQUAD_EPOCHS), tasks.QUESTION_LENGTH)
-    add, default = parser.add_argument_group("answers").add_argument, Answering()
+    add, default = parser.add_argument_group("answers").add_argument, QAConfig()
     add("--squad-version", choices=("1.1", "2.0"), help="2.0 may abstain (default: as the data)")
     add("--joint-head", action="store_true", default=None, help="NVIDIA's, not Transformers'")
     meanings = {

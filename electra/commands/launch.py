@@ -10,11 +10,16 @@ from dataclasses import replace
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest
-from electra.commands.options import Launch, Request, add_planning_options, add_training_options
+from electra.commands.options import (
+    Request,
+    TrainOptions,
+    add_planning_options,
+    add_training_options,
+)
 from electra.commands.plan import print_plan
 from electra.commands.pretrain import pretrain
 from electra.config import nvidia
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if (args.json or args.measure) and not args.dry_run:
         raise UserError("--json and --measure are for a plan without training. Add --dry-run.")
-    (request, translation), launch = _read_request(args), Launch.of(args)
+    (request, translation), launch = _read_request(args), TrainOptions.of(args)
 
     def find_shards() -> Manifest:
         if not translation or args.data:
@@ -45,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.dry_run:
         shards = find_shards()
-        corpus = Corpus.of_shards(shards)
+        corpus = CorpusStats.of_shards(shards)
         print_plan(request, corpus, shards, measured=args.measure, as_json=args.json)
     else:
         pretrain(request, find_shards, launch)

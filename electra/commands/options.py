@@ -21,7 +21,7 @@ from electra.config.presets import Settings, load_config, parse_setting
 from electra.config.schema import Config, Precision
 from electra.distributed.devices import parse_devices
 from electra.hub.continuing import REASON, continuing, is_foreign, open_pair, vocabulary_for
-from electra.planning.corpus import Corpus, wanted_lengths
+from electra.planning.corpus import CorpusStats, wanted_lengths
 from electra.planning.estimate import plan_run
 from electra.runs.folder import Run
 from electra.units import parse_amount, parse_count, parse_duration
@@ -51,7 +51,7 @@ class Request:
         started, overrides = command_start(), (settings or {}) | settings_of(args)
         return cls(load_config(preset, overrides), budget_of(args), args.data, started)
 
-    def plan(self, corpus: Corpus, hardware: Hardware) -> Plan:
+    def plan(self, corpus: CorpusStats, hardware: Hardware) -> Plan:
         plan = plan_run(self._continuing or self.config, corpus, self.budget, hardware)
         if not (self._continuing and plan.recipe == "reduced"):
             return plan
@@ -65,14 +65,14 @@ class Request:
             return None
         return continuing(self.config, *open_pair(source))
 
-    def corpus(self, tokens: str | None) -> tuple[Corpus, Manifest | None]:
+    def corpus(self, tokens: str | None) -> tuple[CorpusStats, Manifest | None]:
         """That of the shards, or with `--corpus-tokens` an imagined one and no shards."""
         if tokens is None:
             shards = self.shards()
-            return Corpus.of_shards(shards), shards
+            return CorpusStats.of_shards(shards), shards
         if self.data:
             raise UserError("--corpus-tokens and --data each name the corpus. Give only one.")
-        return Corpus.imagined(parse_count(tokens, "--corpus-tokens"), self.config), None
+        return CorpusStats.imagined(parse_count(tokens, "--corpus-tokens"), self.config), None
 
     def shards(self, *, build_if_stale: bool = False) -> Manifest:
         shards, wanted = self._find_shards(build_if_stale), self.config.job.vocab
@@ -99,7 +99,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Launch:
+class TrainOptions:
     """What may differ between two launches of one run."""
 
     out: Path | None
@@ -110,7 +110,7 @@ class Launch:
     devices: tuple[int, ...] | None
 
     @classmethod
-    def of(cls, args: argparse.Namespace) -> "Launch":
+    def of(cls, args: argparse.Namespace) -> "TrainOptions":
         if args.wandb and not importlib.util.find_spec("wandb"):
             raise UserError("--wandb needs Weights & Biases. Install it with `pip install wandb`.")
         steps = None if args.stop_after is None else parse_count(args.stop_after, "--stop-after")

@@ -11,9 +11,9 @@ from electra.config.plan import Plan
 from electra.config.schema import Job
 from electra.hub.continuing import check_can_continue
 from electra.planning import display
-from electra.planning.corpus import Corpus
-from electra.planning.estimate import Estimate, estimate, fit_to_time, misfits
-from electra.planning.micro_batch import lanes_fill_cores
+from electra.planning.corpus import CorpusStats
+from electra.planning.estimate import Estimate, estimate, fit_to_time, plan_warnings
+from electra.planning.micro_batch import replicas_fill_cores
 from electra.runtime import startup
 
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def print_plan(
-    request: Request, corpus: Corpus, shards: Manifest | None, *, measured: bool, as_json: bool
+    request: Request, corpus: CorpusStats, shards: Manifest | None, *, measured: bool, as_json: bool
 ) -> None:
     plan, expected = plan_and_estimate(request, corpus, shards, measured)
     if as_json:
@@ -47,7 +47,7 @@ def print_plan(
 
 
 def plan_and_estimate(
-    request: Request, corpus: Corpus, shards: Manifest | None, measured: bool = False
+    request: Request, corpus: CorpusStats, shards: Manifest | None, measured: bool = False
 ) -> tuple[Plan, Estimate]:
     config = request.config
     if shards:
@@ -55,10 +55,10 @@ def plan_and_estimate(
     hardware = _hardware_here(config.job) if measured else Hardware.named_by(config.job)
     plan = request.plan(corpus, hardware)
     expected = estimate(plan, config, hardware)
-    for note in misfits(plan, config, expected):
+    for note in plan_warnings(plan, config, expected):
         warn(note)
     if measured:
-        startup.start_on(hardware, lanes_fill_cores(plan, hardware, expected.micro_batches))
+        startup.start_on(hardware, replicas_fill_cores(plan, hardware, expected.micro_batches))
         from electra.training.measure import measure
 
         expected = measure(plan, expected, shards, request.started)

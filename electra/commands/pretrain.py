@@ -7,10 +7,15 @@ from typing import TYPE_CHECKING
 
 from data_prep.manifest import Manifest
 from electra.commands.job import Work, train
-from electra.commands.options import Launch, Request, add_planning_options, add_training_options
+from electra.commands.options import (
+    Request,
+    TrainOptions,
+    add_planning_options,
+    add_training_options,
+)
 from electra.config.hardware import Hardware
 from electra.hub.continuing import check_can_continue
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.runs.folder import describe_request
 
 if TYPE_CHECKING:
@@ -24,17 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    request, launch = Request.of(args, args.preset), Launch.of(args)
+    request, launch = Request.of(args, args.preset), TrainOptions.of(args)
     pretrain(request, request.shards, launch)
 
 
-def pretrain(request: Request, find_shards: Callable[[], Manifest], launch: Launch) -> None:
+def pretrain(request: Request, find_shards: Callable[[], Manifest], launch: TrainOptions) -> None:
     job = request.config.job
     train(job, lambda: _prepare(request, find_shards(), launch), launch, request.started)
 
 
-def _prepare(request: Request, shards: Manifest, launch: Launch) -> Work:
-    config, plan = request.config, partial(request.plan, Corpus.of_shards(shards))
+def _prepare(request: Request, shards: Manifest, launch: TrainOptions) -> Work:
+    config, plan = request.config, partial(request.plan, CorpusStats.of_shards(shards))
     described = describe_request(config, request.budget, shards)
     # A resume has its plan, and needs the model that it started from no longer.
     if not launch.run_for(described).has_plan:

@@ -36,6 +36,10 @@ class Device:
     """Zero for a GPU."""
     peak_is_known: bool = True
 
+    @property
+    def is_cpu(self) -> bool:
+        return self.cores > 0
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -61,12 +65,12 @@ class Hardware:
             precision = next(each for each in ("bf16", "fp16", "fp32") if each in device.tflops)
         elif precision == "tf32" and "tf32" not in device.tflops:
             precision = "fp32"
-        elif precision == "fp8" and "fp8" not in device.tflops and not device.cores:
+        elif precision == "fp8" and "fp8" not in device.tflops and not device.is_cpu:
             raise UserError(
                 f"{device.name} has no float8, which came with the L4, L40S, RTX 4090 and H100. "
                 "Use --precision amp, or in a plan name one of those, as in --gpu h100."
             )
-        xla = not device.cores if xla is None else xla
+        xla = not device.is_cpu if xla is None else xla
         return cls(device, count, precision, xla, fused_attention)
 
     @classmethod

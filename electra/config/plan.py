@@ -55,7 +55,7 @@ class PhasePlan:
 
 
 @dataclass(frozen=True)
-class Answering:
+class QAConfig:
     """How a question and its passage become windows, and the best spans an answer."""
 
     doc_stride: int = 128
@@ -68,7 +68,7 @@ class Answering:
 
 
 @dataclass(frozen=True)
-class Task:
+class FinetuneConfig:
     """What a model is fine-tuned for. It stays with the model, so that `predict` reads alike."""
 
     name: str
@@ -77,7 +77,7 @@ class Task:
     labels: tuple[str, ...] = ()
     """Empty for a span, and for regression."""
     pairs: bool | None = None
-    answering: Answering = Answering()
+    answering: QAConfig = QAConfig()
     layer_decay: float = 1.0
 
 
@@ -98,7 +98,7 @@ class Plan:
     reasons: tuple[str, ...]
     time_limit: float | None = None
     """Seconds. Where it is set, the steps are fitted to it as the run goes."""
-    fine_tuning: Task | None = None
+    fine_tuning: FinetuneConfig | None = None
 
     @property
     def steps(self) -> int:

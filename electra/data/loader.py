@@ -20,12 +20,12 @@ from electra.data.shuffle import Rows, ShuffledRows
 _ORDER, _MASKS = range(2)
 
 
-class Prefetcher(ABC):
+class Loader(ABC):
     """A batch is a function of the seed, the phase and the step, so there is no state to save."""
 
     def __init__(self) -> None:
         self.waited_seconds = 0.0
-        self._thread = ThreadPoolExecutor(1, "feed")
+        self._thread = ThreadPoolExecutor(1, "loader")
         self._next: dict[tuple[int, int], Future[Any]] = {}
 
     def batch(self, phase: PhasePlan, step: int) -> Any:
@@ -41,7 +41,7 @@ class Prefetcher(ABC):
     def _make(self, phase: PhasePlan, step: int) -> Any: ...
 
 
-class Feed(Prefetcher):
+class PretrainLoader(Loader):
     """Pretraining's masked rows."""
 
     def __init__(
@@ -66,7 +66,9 @@ class Feed(Prefetcher):
         }
 
     @classmethod
-    def of_shards(cls, plan: Plan, shards: Manifest, rank: int = 0, workers: int = 1) -> "Feed":
+    def of_shards(
+        cls, plan: Plan, shards: Manifest, rank: int = 0, workers: int = 1
+    ) -> "PretrainLoader":
         rows = {
             each.seq_len: RowReader(shards, each) for each in shards.sets if each.split == TRAIN
         }

@@ -18,7 +18,7 @@ class Batch(NamedTuple):
 
     ids: Any
     masked_ids: Any
-    segments: Any
+    token_type_ids: Any
     token_weights: Any
     """Equal on real tokens, zero on padding."""
     positions: Any
@@ -45,14 +45,16 @@ def mask_rows(
     """Mask the `own` rows of a global batch. A row's masks depend on its ids and its key alone."""
     seq_len = ids.shape[1]
     slots = np.arange(mask_slots(seq_len, mask_prob))
-    real = ids != vocabulary.pad_id
+    attention_mask = ids != vocabulary.pad_id
     is_separator = ids == vocabulary.sep_id
-    text = real & ~is_separator & (ids != vocabulary.cls_id) & (ids != vocabulary.mask_id)
-    wanted = np.maximum(np.floor(mask_prob * real.sum(axis=1) + 0.5), 1)
+    text = attention_mask & ~is_separator & (ids != vocabulary.cls_id) & (ids != vocabulary.mask_id)
+    wanted = np.maximum(np.floor(mask_prob * attention_mask.sum(axis=1) + 0.5), 1)
     in_use = slots < np.minimum(wanted, text.sum(axis=1))[:, None]
-    token_weight, position_weight = (np.float32(1 / max(1, n.sum())) for n in (real, in_use))
-    ids, row_keys, real, is_separator, text, in_use = (
-        rows[own] for rows in (ids, row_keys, real, is_separator, text, in_use)
+    token_weight, position_weight = (
+        np.float32(1 / max(1, n.sum())) for n in (attention_mask, in_use)
+    )
+    ids, row_keys, attention_mask, is_separator, text, in_use = (
+        rows[own] for rows in (ids, row_keys, attention_mask, is_separator, text, in_use)
     )
 
     # The positions with the lowest draws are a sample without repeats; control tokens sort last.
@@ -66,8 +68,8 @@ def mask_rows(
     return Batch(
         ids=ids,
         masked_ids=masked_ids,
-        segments=(after_first_separator & real).astype(np.int32),
-        token_weights=real * token_weight,
+        token_type_ids=(after_first_separator & attention_mask).astype(np.int32),
+        token_weights=attention_mask * token_weight,
         positions=positions.astype(np.int32),
         position_weights=in_use * position_weight,
         keys=hash_together(row_keys, _DEVICE).astype(np.uint32),

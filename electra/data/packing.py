@@ -18,11 +18,11 @@ class Packed(NamedTuple):
     """Arrays or tensors, each with the rows first. A row of zeros weighs nothing."""
 
     ids: Any
-    segments: Any
+    token_type_ids: Any
     positions: Any
-    owners: Any
+    example_ids: Any
     """Each token's slot, counted from 1. Padding has 0."""
-    firsts: Any
+    cls_positions: Any
     """`[rows, slots]`, the place of each example's [CLS]."""
     targets: Any
     weights: Any
@@ -51,17 +51,24 @@ class Packing:
         """The rows that hold these examples, each of which weighs `weight`."""
         examples, in_use = self.examples, numbers != EMPTY
         lengths = examples.lengths[numbers] * in_use
-        firsts = (lengths.cumsum(axis=1) - lengths) * in_use
+        cls_positions = (lengths.cumsum(axis=1) - lengths) * in_use
         places = np.arange(self.seq_len)
-        real = places < lengths.sum(axis=1, keepdims=True)
-        owners = ((places[:, None] >= firsts[:, None]) & in_use[:, None]).sum(axis=2) * real
-        owning = np.take_along_axis(numbers, owners - 1, axis=1)
-        positions = (places - np.take_along_axis(firsts, owners - 1, axis=1)) * real
-        ids = examples.ids[self._starts[owning] + positions] * real
-        segments = positions >= examples.first_lengths[owning]
+        attention_mask = places < lengths.sum(axis=1, keepdims=True)
+        example_ids = ((places[:, None] >= cls_positions[:, None]) & in_use[:, None]).sum(
+            axis=2
+        ) * attention_mask
+        owning = np.take_along_axis(numbers, example_ids - 1, axis=1)
+        positions = (
+            places - np.take_along_axis(cls_positions, example_ids - 1, axis=1)
+        ) * attention_mask
+        ids = examples.ids[self._starts[owning] + positions] * attention_mask
+        token_type_ids = positions >= examples.first_lengths[owning]
         return Packed._make(
             [
-                *(part.astype(np.int32) for part in (ids, segments, positions, owners, firsts)),
+                *(
+                    part.astype(np.int32)
+                    for part in (ids, token_type_ids, positions, example_ids, cls_positions)
+                ),
                 examples.targets[numbers] * in_use[..., None],
                 in_use * np.float32(weight),
                 keys.astype(np.uint32),

@@ -1,4 +1,4 @@
-"""The two libraries that can carry a team's sums: Horovod, and TensorFlow's own collectives."""
+"""The two libraries that can carry a process group's all-reduce: Horovod, and TensorFlow's own collectives."""
 
 import importlib
 import os
@@ -10,24 +10,24 @@ import tensorflow as tf
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
-from electra.distributed.process_group import Team
-from electra.distributed.rank_info import Place
-from electra.distributed.rendezvous import Roll
+from electra.distributed.process_group import ProcessGroup
+from electra.distributed.rank_info import RankInfo
+from electra.distributed.rendezvous import ClusterSpec
 
 ABSENT = "Horovod is not installed"
 INSTALL = "Build it with `electra-install-horovod`, which is scripts/install_horovod.sh"
 
 
-def choose_engine(asked: str | None, place: Place) -> str:
+def choose_backend(asked: str | None, rank_info: RankInfo) -> str:
     """Horovod where it works, unless the user chose."""
-    problem = "--engine tf was given" if asked == "tf" else horovod_problem(place)
+    problem = "--engine tf was given" if asked == "tf" else horovod_problem(rank_info)
     if not problem:
         return "horovod"
     if asked == "horovod":
         raise UserError(f"--engine horovod: {problem}. {INSTALL}, or use --engine tf.")
-    if not place.chief:
+    if not rank_info.chief:
         raise UserError(
-            f"The workers that {place.launcher} started cannot find each other: {problem}, and "
+            f"The workers that {rank_info.launcher} started cannot find each other: {problem}, and "
             f"MASTER_ADDR does not name the host of rank 0. Set it."
         )
     if not asked and problem != ABSENT:
@@ -35,15 +35,15 @@ def choose_engine(asked: str | None, place: Place) -> str:
     return "tf"
 
 
-def connect(place: Place, roll: Roll | None) -> Team:
-    """With no `roll`, the launcher has set Horovod up."""
-    if roll and roll.engine == "tf":
-        return TensorFlowTeam(place, roll)
-    choose_engine("horovod", place)  # This host may lack what the chief's has.
-    return HorovodTeam(place, roll)
+def connect(rank_info: RankInfo, cluster: ClusterSpec | None) -> ProcessGroup:
+    """With no `cluster`, the launcher has set Horovod up."""
+    if cluster and cluster.backend == "tf":
+        return TensorFlowGroup(rank_info, cluster)
+    choose_backend("horovod", rank_info)  # This host may lack what the chief's has.
+    return HorovodGroup(rank_info, cluster)
 
 
-def horovod_problem(place: Place) -> str | None:
+def horovod_problem(rank_info: RankInfo) -> str | None:
     """Why Horovod cannot serve this job, if it cannot."""
     try:
         importlib.import_module("horovod")
@@ -53,7 +53,7 @@ def horovod_problem(place: Place) -> str | None:
         horovod = _import_horovod()
     except Exception:  # A build for another TensorFlow fails in many ways.
         return f"this Horovod was not built for TensorFlow {tf.__version__}"
-    if place.launcher not in HorovodTeam.OWN_LAUNCHERS and not horovod.gloo_built():
+    if rank_info.launcher not in HorovodGroup.OWN_LAUNCHERS and not horovod.gloo_built():
         return "this Horovod has no Gloo, which it needs outside horovodrun"
     if tf.config.get_visible_devices("GPU") and not horovod.nccl_built():
         return "this Horovod has no NCCL, and would send a GPU's gradients through the host"
@@ -65,30 +65,30 @@ def _import_horovod() -> Any:
     return importlib.import_module("horovod.tensorflow")
 
 
-class HorovodTeam(Team):
-    engine = "Horovod"
+class HorovodGroup(ProcessGroup):
+    backend = "Horovod"
     OWN_LAUNCHERS = ("horovodrun", "mpirun")
 
-    def __init__(self, place: Place, roll: Roll | None) -> None:
-        super().__init__(place.rank, place.size)
+    def __init__(self, rank_info: RankInfo, cluster: ClusterSpec | None) -> None:
+        super().__init__(rank_info.rank, rank_info.size)
         self._horovod = _import_horovod()
-        if roll and place.launcher not in self.OWN_LAUNCHERS:
-            self._stand_in_for_horovodrun(roll)
+        if cluster and rank_info.launcher not in self.OWN_LAUNCHERS:
+            self._stand_in_for_horovodrun(cluster)
         self._horovod.init()
 
-    def sum(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
+    def all_reduce(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
         return self._horovod.allreduce(
             values, op=self._horovod.Sum, name=name, ignore_name_scope=True
         )
 
-    def _stand_in_for_horovodrun(self, roll: Roll) -> None:
+    def _stand_in_for_horovodrun(self, cluster: ClusterSpec) -> None:
         """Unlike horovodrun, this leaves the terminal and the signals alone, and one interface."""
-        hosts = [host for host, _ in roll.addresses]
+        hosts = [host for host, _ in cluster.addresses]
         host, local_rank = hosts[self.rank], hosts[: self.rank].count(hosts[self.rank])
         across = [each for each in dict.fromkeys(hosts) if hosts.count(each) > local_rank]
         settings = {
             "RANK": self.rank,
-            "SIZE": self.size,
+            "SIZE": self.world_size,
             "LOCAL_RANK": local_rank,
             "LOCAL_SIZE": hosts.count(host),
             "CROSS_RANK": across.index(host),
@@ -96,14 +96,14 @@ class HorovodTeam(Team):
             "HOSTNAME": host,
             "CONTROLLER": "gloo",
             "CPU_OPERATIONS": "gloo",
-            "GLOO_RENDEZVOUS_ADDR": roll.addresses[0][0],
-            "GLOO_RENDEZVOUS_PORT": roll.addresses[0][1],
+            "GLOO_RENDEZVOUS_ADDR": cluster.addresses[0][0],
+            "GLOO_RENDEZVOUS_PORT": cluster.addresses[0][1],
         }
         os.environ.update({f"HOROVOD_{name}": str(value) for name, value in settings.items()})
         os.environ.setdefault("HOROVOD_GLOO_IFACE", _interface_of(host))
         if self.rank == 0:
             http = importlib.import_module("horovod.runner.http.http_server")
-            store = http.RendezvousHTTPServer(roll.addresses[0], http.RendezvousHandler, False)
+            store = http.RendezvousHTTPServer(cluster.addresses[0], http.RendezvousHandler, False)
             threading.Thread(target=store.serve_forever, daemon=True).start()
 
 
@@ -114,27 +114,27 @@ def _interface_of(host: str) -> str:
     raise UserError(f"No interface here has the address {host}. Name one in HOROVOD_GLOO_IFACE.")
 
 
-class TensorFlowTeam(Team):
-    engine = "TensorFlow's collectives"
+class TensorFlowGroup(ProcessGroup):
+    backend = "TensorFlow's collectives"
 
-    def __init__(self, place: Place, roll: Roll) -> None:
-        super().__init__(place.rank, place.size)
-        cluster = tf.train.ClusterSpec({"worker": [f"{h}:{port}" for h, port in roll.addresses]})
+    def __init__(self, rank_info: RankInfo, cluster: ClusterSpec) -> None:
+        super().__init__(rank_info.rank, rank_info.size)
+        cluster = tf.train.ClusterSpec({"worker": [f"{h}:{port}" for h, port in cluster.addresses]})
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
-            cluster, task_type="worker", task_id=place.rank, rpc_layer="grpc"
+            cluster, task_type="worker", task_id=rank_info.rank, rpc_layer="grpc"
         )
         # The strategy only connects the processes. Variables stay plain, as with one worker.
         self._strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
         self._has_gpu = bool(tf.config.get_visible_devices("GPU"))
         self._instances: dict[tuple[object, ...], int] = {}
 
-    def sum(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
+    def all_reduce(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
         on_gpu = self._has_gpu and not on_host
         kind = name, values.dtype, *values.shape
         with tf.device("GPU:0" if on_gpu else "CPU:0"):
             return tf.raw_ops.CollectiveReduceV2(
                 input=values,
-                group_size=self.size,
+                group_size=self.world_size,
                 # Clear of the keys that the strategy hands out, which count up from 1.
                 group_key=1000 + on_gpu,
                 instance_key=self._instances.setdefault(kind, 1000 + len(self._instances)),

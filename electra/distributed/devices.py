@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.config.hardware import Device
-from electra.distributed.rank_info import Place
+from electra.distributed.rank_info import RankInfo
 
 
 def parse_devices(text: str) -> tuple[int, ...]:
@@ -54,18 +54,18 @@ def gpu_of_each_worker(usable: list[int], workers: int | None, wanted: int) -> l
     return list(usable[: workers or wanted])
 
 
-def gpu_at(place: Place, usable: list[int]) -> int | None:
+def gpu_at(rank_info: RankInfo, usable: list[int]) -> int | None:
     """For a process that another launcher started."""
     if not usable:
         return None
-    if place.sees_only_its_gpu and len(usable) == 1:
+    if rank_info.sees_only_its_gpu and len(usable) == 1:
         return usable[0]
-    if place.local_rank >= len(usable):
+    if rank_info.local_rank >= len(usable):
         raise UserError(
-            f"{place.launcher} started at least {place.local_rank + 1} workers on this host, but "
-            f"{_how_many(usable)}. Start one for each GPU."
+            f"{rank_info.launcher} started at least {rank_info.local_rank + 1} workers on this "
+            f"host, but {_how_many(usable)}. Start one for each GPU."
         )
-    return usable[place.local_rank]
+    return usable[rank_info.local_rank]
 
 
 def _how_many(gpus: Sequence[object]) -> str:

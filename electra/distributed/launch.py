@@ -1,4 +1,4 @@
-"""Making a team: starting followers on this host, or joining a job that another launcher started.
+"""Making a process group: starting workers on this host, or joining a job that another launcher started.
 
 Rank 0 is the chief. It alone reads the command line's settings, prints, and writes the run.
 """
@@ -17,10 +17,17 @@ import tensorflow as tf
 
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import quiet_start_up, real_stderr
-from electra.distributed.backends import choose_engine, connect
-from electra.distributed.process_group import ALONE, Team
-from electra.distributed.rank_info import LOOPBACK, Place
-from electra.distributed.rendezvous import Lines, Roll, answer_the_roll, call_the_roll, listen, lost
+from electra.distributed.backends import choose_backend, connect
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
+from electra.distributed.rank_info import LOOPBACK, RankInfo
+from electra.distributed.rendezvous import (
+    ClusterSpec,
+    PeerWatchdog,
+    host_rendezvous,
+    join_rendezvous,
+    listen,
+    lost,
+)
 from electra.runtime import cuda
 
 FOLLOWER = (sys.executable, "-P", "-m", "electra.worker")
@@ -30,13 +37,13 @@ GRACE_SECONDS = 5.0
 
 
 @contextmanager
-def started_team(gpus: Sequence[int | None], engine: str | None) -> Iterator[Team]:
+def started_group(gpus: Sequence[int | None], backend: str | None) -> Iterator[ProcessGroup]:
     """This process as the chief, and a new follower for each further entry of `gpus`."""
     if len(gpus) == 1:
-        yield ALONE
+        yield SINGLE_PROCESS
         return
-    place = Place(0, len(gpus), 0, "electra", (LOOPBACK, 0))
-    engine = choose_engine(engine, place)
+    rank_info = RankInfo(0, len(gpus), 0, "electra", (LOOPBACK, 0))
+    backend = choose_backend(backend, rank_info)
     server = listen(LOOPBACK, 0)
     followers = [
         subprocess.Popen(
@@ -54,9 +61,9 @@ def started_team(gpus: Sequence[int | None], engine: str | None) -> Iterator[Tea
 
     try:
         if gpus[0] is None:
-            share_cores(place)
-        with _team(place, *call_the_roll(server, place.size, engine, check)) as team:
-            yield team
+            share_cores(rank_info)
+        with _group(rank_info, *host_rendezvous(server, rank_info.size, backend, check)) as group:
+            yield group
     finally:
         for follower in followers:
             with suppress(subprocess.TimeoutExpired):
@@ -66,56 +73,65 @@ def started_team(gpus: Sequence[int | None], engine: str | None) -> Iterator[Tea
 
 
 @contextmanager
-def joined_team(
-    place: Place, engine: str | None, take_device: Callable[[], None] = lambda: None
-) -> Iterator[Team]:
-    """`take_device` runs after the roll call, so that its refusal ends the other workers too."""
-    roll: Roll | None = None
-    lines = Lines(place.rank, {})
-    if engine == "horovod" or not place.chief:
-        choose_engine(engine, place)  # Every worker refuses, and none is left waiting.
-    if place.chief and place.rank:
-        roll, lines = answer_the_roll(place, place.chief)
-    elif place.chief:
-        roll, lines = call_the_roll(listen(*place.chief), place.size, choose_engine(engine, place))
-    with _team(place, roll, lines, take_device) as team:
-        yield team
+def joined_group(
+    rank_info: RankInfo, backend: str | None, take_device: Callable[[], None] = lambda: None
+) -> Iterator[ProcessGroup]:
+    """`take_device` runs after the rendezvous, so that its refusal ends the other workers too."""
+    cluster: ClusterSpec | None = None
+    watchdog = PeerWatchdog(rank_info.rank, {})
+    if backend == "horovod" or not rank_info.chief:
+        choose_backend(backend, rank_info)  # Every worker refuses, and none is left waiting.
+    if rank_info.chief and rank_info.rank:
+        cluster, watchdog = join_rendezvous(rank_info, rank_info.chief)
+    elif rank_info.chief:
+        cluster, watchdog = host_rendezvous(
+            listen(*rank_info.chief), rank_info.size, choose_backend(backend, rank_info)
+        )
+    with _group(rank_info, cluster, watchdog, take_device) as group:
+        yield group
 
 
-def share_cores(place: Place) -> None:
+def share_cores(rank_info: RankInfo) -> None:
     """Keep this process to its part of the cores, since TensorFlow takes all that it may."""
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
-        first, end = (len(cores) * n // place.size for n in (place.rank, place.rank + 1))
+        first, end = (
+            len(cores) * n // rank_info.size for n in (rank_info.rank, rank_info.rank + 1)
+        )
         os.sched_setaffinity(0, cores[first:end] or [cores[first]])
 
 
 @contextmanager
-def _team(
-    place: Place, roll: Roll | None, lines: Lines, take_device: Callable[[], None] = lambda: None
-) -> Iterator[Team]:
-    """A failure inside ends the process, and through `lines` all the others."""
-    who = f"worker {place.rank}: " if place.rank else ""
+def _group(
+    rank_info: RankInfo,
+    cluster: ClusterSpec | None,
+    watchdog: PeerWatchdog,
+    take_device: Callable[[], None] = lambda: None,
+) -> Iterator[ProcessGroup]:
+    """A failure inside ends the process, and through `watchdog` all the others."""
+    who = f"worker {rank_info.rank}: " if rank_info.rank else ""
     try:
         take_device()
         with quiet_start_up():
-            team = connect(place, roll)
-        yield team
+            group = connect(rank_info, cluster)
+        yield group
     except (UserError, OSError) as error:
-        time.sleep(GRACE_SECONDS if place.rank else 0)
-        lines.fail(f"error: {who}{error}")
+        time.sleep(GRACE_SECONDS if rank_info.rank else 0)
+        watchdog.fail(f"error: {who}{error}")
     except tf.errors.ResourceExhaustedError:
-        lines.fail(
+        watchdog.fail(
             f"error: {who}the device ran out of memory. Run the same command with a lower "
             "--set micro_batch, which resumes."
         )
     except tf.errors.OpError as error:
         time.sleep(GRACE_SECONDS)
         if tf.config.get_visible_devices("GPU") and not LINK_ERRORS.search(error.message):
-            lines.fail(f"error: {who}{cuda.explain(error)}")
-        lines.fail(f"{lost('The link to the other workers')} The cause: {cuda.first_line(error)}")
+            watchdog.fail(f"error: {who}{cuda.explain(error)}")
+        watchdog.fail(
+            f"{lost('The link to the other workers')} The cause: {cuda.first_line(error)}"
+        )
     except KeyboardInterrupt:
-        lines.fail(None if place.rank else "Interrupted.", 128 + signal.SIGINT)
+        watchdog.fail(None if rank_info.rank else "Interrupted.", 128 + signal.SIGINT)
     except Exception:
-        lines.fail(f"{who}{traceback.format_exc()}")
-    lines.close()
+        watchdog.fail(f"{who}{traceback.format_exc()}")
+    watchdog.close()

@@ -12,57 +12,61 @@ Value = TypeVar("Value")
 _adapter = functools.cache(TypeAdapter)
 
 
-class Team:
-    """A team of one. Every worker must call the same methods in the same order."""
+class ProcessGroup:
+    """A group of one. Every worker must call the same methods in the same order."""
 
-    engine: str | None = None
+    backend: str | None = None
 
-    def __init__(self, rank: int = 0, size: int = 1) -> None:
-        self.rank, self.size = rank, size
+    def __init__(self, rank: int = 0, world_size: int = 1) -> None:
+        self.rank, self.world_size = rank, world_size
 
-    def sum(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
+    def all_reduce(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
         """The sum over the workers. Sums that may be under way together need different names."""
         return values
 
-    def fused_sum(self, tensors: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def all_reduce_fused(self, tensors: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Many sums in one round, with one buffer for each type."""
         sums = {}
         for dtype in dict.fromkeys(tensor.dtype for tensor in tensors.values()):
             alike = {name: tensor for name, tensor in tensors.items() if tensor.dtype == dtype}
             flat = tf.concat([tf.reshape(tensor, [-1]) for tensor in alike.values()], 0)
             sizes = [tensor.shape.num_elements() for tensor in alike.values()]
-            pieces = tf.split(self.sum(flat, f"fused_{dtype.name}"), sizes)
+            pieces = tf.split(self.all_reduce(flat, f"fused_{dtype.name}"), sizes)
             for (name, tensor), piece in zip(alike.items(), pieces, strict=True):
                 sums[name] = tf.reshape(piece, tensor.shape)
         return sums
 
-    def total(self, values: np.ndarray) -> np.ndarray:
+    def all_reduce_on_host(self, values: np.ndarray) -> np.ndarray:
         """A sum between the hosts, which waits for no device."""
-        if self.size == 1:
+        if self.world_size == 1:
             return values
         with tf.device("CPU:0"):
             flat = tf.constant(values.ravel())
-            return self.sum(flat, "host", on_host=True).numpy().reshape(values.shape)
+            return self.all_reduce(flat, "host", on_host=True).numpy().reshape(values.shape)
 
-    def each(self, number: float) -> np.ndarray:
+    def all_gather(self, number: float) -> np.ndarray:
         """Every worker's `number`, by rank."""
-        return self.total(np.where(np.arange(self.size) == self.rank, float(number), 0.0))
+        return self.all_reduce_on_host(
+            np.where(np.arange(self.world_size) == self.rank, float(number), 0.0)
+        )
 
     def any(self, flag: bool) -> bool:
-        return bool(self.each(flag).any())
+        return bool(self.all_gather(flag).any())
 
-    def chiefs_array(self, values: np.ndarray) -> np.ndarray:
-        return self.total(np.zeros_like(values) if self.rank else values)
+    def broadcast(self, values: np.ndarray) -> np.ndarray:
+        return self.all_reduce_on_host(np.zeros_like(values) if self.rank else values)
 
-    def chiefs(self, value: Value, kind: Any) -> Value:
+    def broadcast_object(self, value: Value, kind: Any) -> Value:
         """The chief's `value`, which has the type `kind`. It travels as JSON, never as code."""
-        if self.size == 1:
+        if self.world_size == 1:
             return value
         adapter = _adapter(kind)
         encoded = np.frombuffer(b"" if self.rank else adapter.dump_json(value), np.uint8)
-        length = int(self.each(len(encoded))[0])
-        shared = self.total(np.pad(encoded, (0, length - len(encoded))).astype(np.int32))
+        length = int(self.all_gather(len(encoded))[0])
+        shared = self.all_reduce_on_host(
+            np.pad(encoded, (0, length - len(encoded))).astype(np.int32)
+        )
         return adapter.validate_json(shared.astype(np.uint8).tobytes())
 
 
-ALONE = Team()
+SINGLE_PROCESS = ProcessGroup()

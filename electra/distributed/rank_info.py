@@ -21,17 +21,17 @@ _VARIABLES = {
 
 
 @dataclass(frozen=True)
-class Place:
+class RankInfo:
     rank: int
     size: int
     local_rank: int
     launcher: str
     chief: tuple[str, int] | None
-    """Where rank 0 takes the roll call. None if the launcher leaves that to Horovod."""
+    """Where rank 0 takes the rendezvous. None if the launcher leaves that to Horovod."""
     sees_only_its_gpu: bool = False
 
 
-def find_place(environment: Mapping[str, str] = os.environ) -> Place | None:
+def find_rank_info(environment: Mapping[str, str] = os.environ) -> RankInfo | None:
     """None for a process that was started alone."""
     for launcher, (rank, size, local_rank) in _VARIABLES.items():
         if rank in environment and size in environment:
@@ -40,7 +40,7 @@ def find_place(environment: Mapping[str, str] = os.environ) -> Place | None:
                 raise UserError(f"{rank} is {own}, but must be under {size}, {count}.")
             chief = _chief(environment, launcher)
             is_bound = launcher == "srun" and _slurm_binds_gpus(environment)
-            return Place(own, count, local, launcher, chief, is_bound) if count > 1 else None
+            return RankInfo(own, count, local, launcher, chief, is_bound) if count > 1 else None
     return None
 
 

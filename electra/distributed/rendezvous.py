@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import real_stderr
-from electra.distributed.rank_info import LOOPBACK, Place
+from electra.distributed.rank_info import LOOPBACK, RankInfo
 
 PATIENCE_SECONDS = 600
 LONGEST_LINE = 2**20
@@ -28,13 +28,13 @@ _DONE, _FAILED = b"d", b"f"
 
 
 @dataclass(frozen=True)
-class Roll:
-    engine: str
+class ClusterSpec:
+    backend: str
     addresses: list[tuple[str, int]]
     """For each rank, its host and a port that is free there."""
 
 
-class Lines:
+class PeerWatchdog:
     """The open connections, by the rank at their other end."""
 
     def __init__(self, rank: int, sockets: dict[int, socket.socket]) -> None:
@@ -47,7 +47,7 @@ class Lines:
                 if hasattr(socket, name):
                     line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         if sockets:
-            threading.Thread(target=self._watch, name="roll call", daemon=True).start()
+            threading.Thread(target=self._watch, name="rendezvous", daemon=True).start()
 
     def close(self) -> None:
         self._tell(_DONE)
@@ -96,9 +96,9 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def call_the_roll(
-    server: socket.socket, size: int, engine: str, check: Callable[[], None] = lambda: None
-) -> tuple[Roll, Lines]:
+def host_rendezvous(
+    server: socket.socket, size: int, backend: str, check: Callable[[], None] = lambda: None
+) -> tuple[ClusterSpec, PeerWatchdog]:
     """The chief's part. `check` may raise while it waits."""
     sockets: dict[int, socket.socket] = {}
     ports = {0: _free_port()}
@@ -124,19 +124,23 @@ def call_the_roll(
     hosts = [own, *(sockets[rank].getpeername()[0] for rank in range(1, size))]
     addresses = [(own if _is_loopback(host) else host, ports[n]) for n, host in enumerate(hosts)]
     for line in sockets.values():
-        line.sendall(f"{json.dumps([engine, addresses])}\n".encode())
-    return Roll(engine, addresses), Lines(0, sockets)
+        line.sendall(f"{json.dumps([backend, addresses])}\n".encode())
+    return ClusterSpec(backend, addresses), PeerWatchdog(0, sockets)
 
 
-def answer_the_roll(place: Place, chief: tuple[str, int]) -> tuple[Roll, Lines]:
+def join_rendezvous(
+    rank_info: RankInfo, chief: tuple[str, int]
+) -> tuple[ClusterSpec, PeerWatchdog]:
     # A chief listens before it starts followers of its own, so those need not try twice.
-    deadline = time.monotonic() + (0 if place.launcher == "electra" else PATIENCE_SECONDS)
+    deadline = time.monotonic() + (0 if rank_info.launcher == "electra" else PATIENCE_SECONDS)
     while True:
         try:
             line = socket.create_connection(chief, PATIENCE_SECONDS)
-            line.sendall(f"{json.dumps([place.rank, place.size, _free_port()])}\n".encode())
-            engine, addresses = json.loads(_read_line(line))
-            return Roll(engine, [tuple(each) for each in addresses]), Lines(place.rank, {0: line})
+            line.sendall(f"{json.dumps([rank_info.rank, rank_info.size, _free_port()])}\n".encode())
+            backend, addresses = json.loads(_read_line(line))
+            return ClusterSpec(backend, [tuple(each) for each in addresses]), PeerWatchdog(
+                rank_info.rank, {0: line}
+            )
         except (OSError, ValueError) as error:
             if not isinstance(error, OSError) or time.monotonic() > deadline:
                 raise UserError(

@@ -11,13 +11,13 @@ import numpy as np
 from electra.config.plan import PhasePlan, Plan
 from electra.data.examples import Examples
 from electra.data.hashing import hash_together
-from electra.data.loader import Prefetcher
+from electra.data.loader import Loader
 from electra.data.masking import take_rows, worker_rows
 from electra.data.packing import Packed, Packing
 from electra.data.shuffle import ShuffledRows
-from electra.distributed.process_group import Team
-from electra.downstream.exams import Exam, Graded, scores_line
-from electra.downstream.heads import TaskObjective
+from electra.distributed.process_group import ProcessGroup
+from electra.downstream.exams import EvalResult, EvalSet, scores_line
+from electra.downstream.heads import FinetuneLoss
 from electra.downstream.inference import Inference
 from electra.downstream.start import task_weights
 from electra.hub.pretrained import Pretrained
@@ -32,7 +32,9 @@ from electra.training.follower import Assignment, pretraining_on_own_copy
 _ORDER, _DROPOUT = range(2)
 
 WORDING = Wording(
-    lambda tallies, updates: {"total_loss": float(tallies["total_loss"] / tallies["examples"])},
+    lambda metric_sums, updates: {
+        "total_loss": float(metric_sums["total_loss"] / metric_sums["examples"])
+    },
     {"total_loss": "loss {:.3f}"},
     scores_line,
 )
@@ -43,7 +45,7 @@ class FineTuning:
     """A follower's is empty. It is sent the examples, and so needs no copy of the files."""
 
     train: Examples | None = None
-    exam: Exam | None = None
+    eval_set: EvalSet | None = None
     model: Pretrained | None = None
     random_weights: bool = False
 
@@ -59,21 +61,21 @@ class FineTuning:
         plan: Plan,
         expected: Estimate,
         weights: Mapping[str, np.ndarray],
-        team: Team,
+        group: ProcessGroup,
         compress: bool,
     ) -> Engine:
         assert plan.fine_tuning
         (network,) = layout.networks(plan.model, plan.vocab_size).values()
-        objective = partial(TaskObjective, network, plan.fine_tuning, plan.recipe_settings)
-        feed, examiner = PackedFeed(plan, _chiefs(team, self.train), team), None
+        objective = partial(FinetuneLoss, network, plan.fine_tuning, plan.recipe_settings)
+        loader, examiner = FinetuneLoader(plan, _chiefs(group, self.train), group), None
         if plan.evaluations:
-            dev = _chiefs(team, self.exam.examples if self.exam else None)
-            examiner = partial(TaskExaminer, self.exam, dev, plan.phases[0].seq_len)
-        parts = Parts(feed, objective, examiner, WORDING)
-        return assemble(plan, expected, weights, parts, team, compress)
+            dev = _chiefs(group, self.eval_set.examples if self.eval_set else None)
+            examiner = partial(FinetuneEvaluator, self.eval_set, dev, plan.phases[0].seq_len)
+        parts = Parts(loader, objective, examiner, WORDING)
+        return assemble(plan, expected, weights, parts, group, compress)
 
     def keep_evaluation(self, run: Run, engine: Engine, step: int) -> None:
-        assert isinstance(engine.evaluator, TaskExaminer)
+        assert isinstance(engine.evaluator, FinetuneEvaluator)
         engine.evaluator.latest.write(run.folder)
 
     def conclusion(self, run: Run, scores: Mapping[str, float]) -> str:
@@ -86,12 +88,12 @@ def course_of(given: Assignment) -> Course:
     return FineTuning() if given.plan.fine_tuning else pretraining_on_own_copy(given)
 
 
-class PackedFeed(Prefetcher):
+class FinetuneLoader(Loader):
     """Each step takes whole rows, as many as hold the plan's batch of examples on average."""
 
-    def __init__(self, plan: Plan, examples: Examples, team: Team) -> None:
+    def __init__(self, plan: Plan, examples: Examples, group: ProcessGroup) -> None:
         super().__init__()
-        self._seed, self._team = plan.seed, team
+        self._seed, self._group = plan.seed, group
         self._packing = Packing(examples, plan.phases[0].global_batch, plan.seed)
         self._rows = ShuffledRows(self._packing, hash_together(plan.seed, _ORDER))
 
@@ -104,39 +106,39 @@ class PackedFeed(Prefetcher):
         batch = self._packing.fill(
             self._rows.read(start, stop - start), keys, 1 / phase.global_batch
         )
-        own = worker_rows(phase.rows, self._team.rank, self._team.size)
+        own = worker_rows(phase.rows, self._group.rank, self._group.world_size)
         return take_rows(batch, own.start, own.stop)
 
 
-class TaskExaminer(Inference):
+class FinetuneEvaluator(Inference):
     def __init__(
         self,
-        exam: Exam | None,
+        eval_set: EvalSet | None,
         examples: Examples,
         training_length: int,
-        objective: TaskObjective,
+        objective: FinetuneLoss,
         weights: Callable[[], layout.Weights],
         *,
         micro_batch: int,
         xla: bool,
-        team: Team,
-        tactics: object,
+        group: ProcessGroup,
+        options: object,
     ) -> None:
         network, task, tokens = objective.network, objective.task, micro_batch * training_length
-        super().__init__(network, task, weights, examples, objective.dtype, tokens, xla, team)
-        self._exam = exam
-        self.latest = Graded({}, {})
+        super().__init__(network, task, weights, examples, objective.dtype, tokens, xla, group)
+        self._exam = eval_set
+        self.latest = EvalResult({}, {})
 
     def __call__(self) -> dict[str, float]:
         outputs = self.outputs()
         if not np.isfinite(outputs).all():
             return {"loss": math.nan}
         if self._exam:
-            self.latest = self._exam.grade(outputs)
-        return self._team.chiefs(self.latest.scores, dict[str, float])
+            self.latest = self._exam.compute_metrics(outputs)
+        return self._group.broadcast_object(self.latest.scores, dict[str, float])
 
 
-def _chiefs(team: Team, examples: Examples | None) -> Examples:
+def _chiefs(group: ProcessGroup, examples: Examples | None) -> Examples:
     own = [(part.shape, part.dtype.name) for part in examples or ()]
-    forms = team.chiefs(own, list[tuple[tuple[int, ...], str]])
-    return Examples._make(map(team.chiefs_array, examples or [np.zeros(*form) for form in forms]))
+    forms = group.broadcast_object(own, list[tuple[tuple[int, ...], str]])
+    return Examples._make(map(group.broadcast, examples or [np.zeros(*form) for form in forms]))

@@ -10,7 +10,7 @@ import numpy as np
 from data_prep.common.console import warn
 from data_prep.common.files import write_json
 from data_prep.vocab import Vocabulary
-from electra.config.plan import Task
+from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, sentence_examples
 from electra.downstream.metrics import METRICS, squad_scores
 from electra.downstream.windows import Windows
@@ -18,7 +18,7 @@ from electra.task_files.questions import Question
 from electra.task_files.sentences import Sentences
 
 
-class Graded(NamedTuple):
+class EvalResult(NamedTuple):
     scores: dict[str, float]
     files: Mapping[str, Mapping[str, Any]]
     """The predictions, by the name of their file."""
@@ -28,14 +28,14 @@ class Graded(NamedTuple):
             write_json(folder / name, content)
 
 
-class Exam(Protocol):
+class EvalSet(Protocol):
     @property
     def examples(self) -> Examples: ...
-    def grade(self, outputs: np.ndarray) -> Graded: ...
+    def compute_metrics(self, outputs: np.ndarray) -> EvalResult: ...
 
 
 @dataclass(frozen=True)
-class SentenceExam:
+class SentenceEvalSet:
     examples: Examples
     labels: tuple[str, ...]
     metrics: tuple[str, ...]
@@ -46,14 +46,14 @@ class SentenceExam:
         cls,
         sets: Mapping[str, Sentences],
         metrics: tuple[str, ...],
-        task: Task,
+        task: FinetuneConfig,
         vocabulary: Vocabulary,
-    ) -> "SentenceExam":
+    ) -> "SentenceEvalSet":
         parts = [read_sentences(each, task, vocabulary) for each in sets.values()]
         joined = Examples._make(map(np.concatenate, zip(*parts, strict=True)))
         return cls(joined, task.labels, metrics, sets)
 
-    def grade(self, outputs: np.ndarray) -> Graded:
+    def compute_metrics(self, outputs: np.ndarray) -> EvalResult:
         said = outputs.argmax(axis=1) if self.labels else outputs[:, 0]
         ends = np.cumsum([len(each.texts) for each in self.sets.values()])
         scores, predictions = {}, {}
@@ -62,17 +62,17 @@ class SentenceExam:
                 scores[f"{name}_{metric}".lstrip("_")] = METRICS[metric](own, truth.targets)
             named = np.array(self.labels)[own] if self.labels else own
             predictions[name or "dev"] = named.tolist()
-        return Graded(scores, {"predictions.json": predictions})
+        return EvalResult(scores, {"predictions.json": predictions})
 
 
 @dataclass(frozen=True)
-class QuestionExam:
+class QuestionEvalSet:
     windows: Windows
 
     @classmethod
     def of(
-        cls, questions: Sequence[Question], path: Path, task: Task, vocabulary: Vocabulary
-    ) -> "QuestionExam":
+        cls, questions: Sequence[Question], path: Path, task: FinetuneConfig, vocabulary: Vocabulary
+    ) -> "QuestionEvalSet":
         if not task.answering.may_abstain and not all(each.answers for each in questions):
             warn(
                 f"{path} has questions with no answer, but this model answers every one. Train it "
@@ -84,16 +84,16 @@ class QuestionExam:
     def examples(self) -> Examples:
         return self.windows.examples
 
-    def grade(self, outputs: np.ndarray) -> Graded:
+    def compute_metrics(self, outputs: np.ndarray) -> EvalResult:
         questions = self.windows.questions
         replies = dict(zip((q.id for q in questions), self.windows.replies(outputs), strict=True))
         answers = {name: reply.answer.text for name, reply in replies.items()}
         n_best = {name: [c._asdict() for c in reply.n_best] for name, reply in replies.items()}
         files = {"predictions.json": answers, "nbest_predictions.json": n_best}
-        return Graded(squad_scores(questions, answers), files)  # type: ignore[arg-type]
+        return EvalResult(squad_scores(questions, answers), files)  # type: ignore[arg-type]
 
 
-def read_sentences(sentences: Sentences, task: Task, vocabulary: Vocabulary) -> Examples:
+def read_sentences(sentences: Sentences, task: FinetuneConfig, vocabulary: Vocabulary) -> Examples:
     examples, cut = sentence_examples(sentences.texts, sentences.targets, vocabulary, task.seq_len)
     if cut:
         warn(
@@ -104,7 +104,7 @@ def read_sentences(sentences: Sentences, task: Task, vocabulary: Vocabulary) -> 
 
 
 def read_windows(
-    questions: Sequence[Question], path: Path, task: Task, vocabulary: Vocabulary
+    questions: Sequence[Question], path: Path, task: FinetuneConfig, vocabulary: Vocabulary
 ) -> Windows:
     windows = Windows.of(questions, task, vocabulary)
     among = f"of the {len(questions):,} questions in {path}"

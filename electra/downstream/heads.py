@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from electra.config.plan import Task
+from electra.config.plan import FinetuneConfig
 from electra.config.schema import Recipe
 from electra.data.packing import Packed
 from electra.model import layout, noise
@@ -19,29 +19,29 @@ NO_ANSWER_WEIGHT = 0.5
 _ENCODER, _BEFORE_HEAD, _WITHIN_HEAD = range(3)
 
 
-class Outcome(NamedTuple):
+class LossOutput(NamedTuple):
     loss: tf.Tensor
-    tallies: dict[str, tf.Tensor]
+    metric_sums: dict[str, tf.Tensor]
 
 
 @dataclass(frozen=True)
-class TaskObjective:
+class FinetuneLoss:
     network: Network
-    task: Task
+    task: FinetuneConfig
     recipe: Recipe
     dtype: tf.DType = tf.float32
 
-    def __call__(self, stored: Weights, batch: Packed) -> Outcome:
+    def __call__(self, stored: Weights, batch: Packed) -> LossOutput:
         encoder = Encoder(self.network, stored, self.dtype, self.recipe.dropout)
         losses = _HEADS[self.task.head](encoder, self.task, batch).losses()
         loss = tf.reduce_sum(losses * batch.weights)
-        return Outcome(loss, {"total_loss": loss, "examples": tf.reduce_sum(batch.weights)})
+        return LossOutput(loss, {"total_loss": loss, "examples": tf.reduce_sum(batch.weights)})
 
     @staticmethod
-    def tally_shapes() -> dict[str, tuple[int, ...]]:
+    def metric_shapes() -> dict[str, tuple[int, ...]]:
         return {"total_loss": (), "examples": ()}
 
-    def rate_scales(self) -> dict[str, np.ndarray]:
+    def lr_scales(self) -> dict[str, np.ndarray]:
         """As in ELECTRA's own code, the embeddings are at depth 0 and the head at layers + 2."""
         scales = {}
         for name in layout.encoder_shapes(self.network):
@@ -49,11 +49,11 @@ class TaskObjective:
             depth = int(layer[1]) + 1 if layer else 0
             scale = self.task.layer_decay ** (self.network.layers + 2 - depth)
             scales[name] = np.array(scale, np.float32)
-        scales[layout.WORDS] *= np.float32(self.recipe.word_rate_gain)
+        scales[layout.WORD_EMBEDDINGS] *= np.float32(self.recipe.word_rate_gain)
         return scales
 
 
-def predictions(encoder: Encoder, task: Task, batch: Packed) -> tf.Tensor:
+def predictions(encoder: Encoder, task: FinetuneConfig, batch: Packed) -> tf.Tensor:
     """`[rows, slots, numbers]`: logits, or the no-answer score and the best spans.
 
     Of the spans come first all the scores, then the first positions, then the last ones.
@@ -69,12 +69,14 @@ def label_logits(encoder: Encoder, first_states: tf.Tensor, keys: tf.Tensor) -> 
 
 
 class _Head:
-    def __init__(self, encoder: Encoder, task: Task, batch: Packed) -> None:
+    def __init__(self, encoder: Encoder, task: FinetuneConfig, batch: Packed) -> None:
         self.encoder, self.task, self.batch = encoder, task, batch
         self.rows, self.length = batch.ids.shape
-        self.slots = batch.firsts.shape[1]
+        self.slots = batch.cls_positions.shape[1]
         keys = noise.fork(batch.keys, _ENCODER)
-        self.hidden = encoder.packed(batch.ids, batch.segments, batch.positions, batch.owners, keys)
+        self.hidden = encoder.packed(
+            batch.ids, batch.token_type_ids, batch.positions, batch.example_ids, keys
+        )
 
     def states_at(self, places: tf.Tensor) -> tf.Tensor:
         """From `[rows, n]` places to `[rows × n, width]`."""
@@ -96,21 +98,23 @@ class _Labels(_Head):
         return tf.square(logits[..., 0] - targets)
 
     def predictions(self) -> tf.Tensor:
-        logits = label_logits(self.encoder, self.states_at(self.batch.firsts), self.batch.keys)
+        logits = label_logits(
+            self.encoder, self.states_at(self.batch.cls_positions), self.batch.keys
+        )
         return tf.reshape(logits, [self.rows, self.slots, -1])
 
 
 class _Span(_Head):
     """`ElectraForQuestionAnswering`: a start and an end logit for each token."""
 
-    def __init__(self, encoder: Encoder, task: Task, batch: Packed) -> None:
+    def __init__(self, encoder: Encoder, task: FinetuneConfig, batch: Packed) -> None:
         super().__init__(encoder, task, batch)
-        self.own = batch.owners[:, None] == tf.range(1, self.slots + 1)[:, None]
+        self.own = batch.example_ids[:, None] == tf.range(1, self.slots + 1)[:, None]
         """`[rows, slots, length]`, as is `in_passage`."""
-        is_last = batch.owners != tf.pad(batch.owners[:, 1:], [(0, 0), (0, 1)])
-        self.in_passage = self.own & ((batch.segments > 0) & ~is_last)[:, None]
+        is_last = batch.example_ids != tf.pad(batch.example_ids[:, 1:], [(0, 0), (0, 1)])
+        self.in_passage = self.own & ((batch.token_type_ids > 0) & ~is_last)[:, None]
         self.answers = tf.unstack(
-            tf.cast(batch.targets, tf.int32) + batch.firsts[..., None], axis=2
+            tf.cast(batch.targets, tf.int32) + batch.cls_positions[..., None], axis=2
         )
 
     def losses(self) -> tf.Tensor:
@@ -119,7 +123,7 @@ class _Span(_Head):
 
     def predictions(self) -> tf.Tensor:
         starts, ends = self._logits()
-        null = tf.gather((starts + ends)[:, 0], self.batch.firsts, batch_dims=1)
+        null = tf.gather((starts + ends)[:, 0], self.batch.cls_positions, batch_dims=1)
         best = self.best_starts(starts, self.task.answering.n_best)
         return self.best_spans(null, *best, ends[:, :, None])
 
@@ -139,7 +143,9 @@ class _Span(_Head):
         sums = tf.reshape(sums, [self.rows, self.slots, -1])
         scores, chosen = tf.math.top_k(sums, min(settings.n_best, sums.shape[-1]))
         places = tf.gather(starts, chosen // self.length, batch_dims=2), chosen % self.length
-        positions = (tf.cast(each - self.batch.firsts[..., None], tf.float32) for each in places)
+        positions = (
+            tf.cast(each - self.batch.cls_positions[..., None], tf.float32) for each in places
+        )
         return tf.concat([null[..., None], scores, *positions], axis=2)
 
     def token_scores(self, name: str, hidden: tf.Tensor) -> list[tf.Tensor]:
@@ -158,7 +164,7 @@ class _JointSpan(_Span):
         first, last = self.answers
         starts = self._starts()
         span = _cross_entropy(starts, first) + _cross_entropy(self._ends_after(first), last)
-        is_empty = tf.cast(first == self.batch.firsts, tf.float32)
+        is_empty = tf.cast(first == self.batch.cls_positions, tf.float32)
         no_answer = tf.nn.sigmoid_cross_entropy_with_logits(is_empty, self._no_answer(starts))
         return span / 2 + NO_ANSWER_WEIGHT * self.task.answering.may_abstain * no_answer
 
@@ -172,7 +178,7 @@ class _JointSpan(_Span):
         return self._log_probs("joint_head.start", self.hidden)
 
     def _ends_after(self, starts: tf.Tensor) -> tf.Tensor:
-        each_tokens = tf.gather(starts, tf.maximum(self.batch.owners - 1, 0), batch_dims=1)
+        each_tokens = tf.gather(starts, tf.maximum(self.batch.example_ids - 1, 0), batch_dims=1)
         joined = tf.concat([self.hidden, self.states_at(each_tokens)], axis=1)
         hidden = tf.tanh(self.encoder.dense("joint_head.end.dense", joined))
         hidden = self.encoder.norm("joint_head.end.LayerNorm", hidden)
@@ -182,7 +188,7 @@ class _JointSpan(_Span):
         by_row = tf.reshape(self.hidden, [self.rows, self.length, -1])
         expected = tf.matmul(tf.cast(tf.exp(starts), by_row.dtype), by_row)
         expected = tf.reshape(expected, [self.rows * self.slots, -1])
-        joined = tf.concat([expected, self.states_at(self.batch.firsts)], axis=1)
+        joined = tf.concat([expected, self.states_at(self.batch.cls_positions)], axis=1)
         hidden = tf.tanh(self.encoder.dense("joint_head.no_answer.dense", joined))
         logits = self.encoder.dense("joint_head.no_answer.out_proj", hidden)
         return tf.reshape(tf.cast(logits, tf.float32), [self.rows, self.slots])

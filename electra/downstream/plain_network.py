@@ -46,7 +46,7 @@ class PlainNetwork(tf.Module):
                 outputs["start_logits"], outputs["end_logits"] = tf.unstack(logits, axis=2)
             elif layout.VOCABULARY_BIAS in weights:
                 states = token_states(encoder, hidden)
-                products = tf.matmul(states, weights[layout.WORDS], transpose_b=True)
+                products = tf.matmul(states, weights[layout.WORD_EMBEDDINGS], transpose_b=True)
                 outputs["logits"] = by_token(products + weights[layout.VOCABULARY_BIAS])
             elif "discriminator_predictions.dense.weight" in weights:
                 outputs["logits"] = by_token(detector_logits(encoder, hidden))[..., 0]

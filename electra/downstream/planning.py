@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from data_prep.common.errors import UserError, unknown_name
-from electra.config.plan import Budget, PhasePlan, Plan, Task
+from electra.config.plan import Budget, FinetuneConfig, PhasePlan, Plan
 from electra.config.presets import Settings, load_config
 from electra.config.schema import Config, Model
 from electra.data.examples import Examples
@@ -52,7 +52,7 @@ def fine_tuning_config(name: str, settings: Settings) -> Config:
 
 def suited_to_word_table(config: Config, model: Pretrained) -> Config:
     """Adam's steps have one size, so large embeddings would hardly move at the usual rate."""
-    deviation = float(model.weights[layout.WORDS].std())
+    deviation = float(model.weights[layout.WORD_EMBEDDINGS].std())
     if deviation <= LARGE_WORD_DEVIATION or "word_rate_gain" in config.asked:
         return config
     gain = float(round(deviation / PUBLISHED_DEVIATION))
@@ -63,7 +63,7 @@ def suited_to_word_table(config: Config, model: Pretrained) -> Config:
 def plan_fine_tuning(
     config: Config,
     model: Pretrained,
-    task: Task,
+    task: FinetuneConfig,
     train: Examples,
     dev: Examples | None,
     budget: Budget,
@@ -119,7 +119,7 @@ def plan_fine_tuning(
 
 def _reasons(
     phase: PhasePlan,
-    task: Task,
+    task: FinetuneConfig,
     set_rate: bool,
     word_gain: float,
     dev: Examples | None,

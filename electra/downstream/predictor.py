@@ -11,7 +11,7 @@ import numpy as np
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.vocab.vocabulary import MASK
-from electra.config.plan import Task
+from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, sentence_examples, tokenize
 from electra.downstream.start import check_head_is_usable, task_of
 from electra.downstream.windows import Reply, Windows
@@ -42,7 +42,7 @@ class Predictor:
     model: Pretrained
 
     @cached_property
-    def task(self) -> Task | None:
+    def task(self) -> FinetuneConfig | None:
         """None for a model that is only pretrained."""
         return task_of(self.model)
 
@@ -131,14 +131,14 @@ class Predictor:
             "export, or a masked language model."
         )
 
-    def _task(self, verb: str, kind: str, *heads: str) -> Task:
+    def _task(self, verb: str, kind: str, *heads: str) -> FinetuneConfig:
         if self.task and self.task.head in heads:
             return self.task
         raise UserError(
             f"{self.model.name} cannot {verb}. Teach it with `electra finetune {kind}`."
         )
 
-    def _outputs(self, task: Task, examples: Examples) -> np.ndarray:
+    def _outputs(self, task: FinetuneConfig, examples: Examples) -> np.ndarray:
         hardware = start_tensorflow()
 
         from electra.downstream.inference import outputs_of

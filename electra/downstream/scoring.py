@@ -12,7 +12,7 @@ from data_prep.manifest.schema import fingerprint_of
 from electra.config.schema import Config
 from electra.downstream.exams import scores_line
 from electra.downstream.start import check_head_is_usable, task_of
-from electra.downstream.tasks import read_exam
+from electra.downstream.tasks import read_eval_set
 from electra.hub.pretrained import open_model
 from electra.runs import dllog
 from electra.runs.folder import RESULTS, Run, lasting_settings
@@ -38,8 +38,10 @@ def score_only(
             f"{name} is not fine-tuned, so there is nothing to score. Give --init-from a run of "
             "`electra finetune`, or train first."
         )
-    task, exam = read_exam(args, model, own)
-    out = out or RESULTS / f"{task.name}-scores-{fingerprint_of(name, exam.examples.fingerprint)}"
+    task, eval_set = read_eval_set(args, model, own)
+    out = (
+        out or RESULTS / f"{task.name}-scores-{fingerprint_of(name, eval_set.examples.fingerprint)}"
+    )
     _check_may_write(out)
     startup.use_first_device(config.job, devices)
     hardware = startup.start_for(config.job)
@@ -47,15 +49,15 @@ def score_only(
     from electra.downstream.inference import outputs_of
 
     started = time.monotonic()
-    graded = exam.grade(outputs_of(model, task, exam.examples, hardware))
-    speed = exam.examples.size / (time.monotonic() - started)
-    content = {"scores": graded.scores, SPEED_KEY: speed}
+    result = eval_set.compute_metrics(outputs_of(model, task, eval_set.examples, hardware))
+    speed = eval_set.examples.size / (time.monotonic() - started)
+    content = {"scores": result.scores, SPEED_KEY: speed}
     write_json(out / SCORES_FILE, {"format_version": FORMAT_VERSION, **content})
-    graded.write(out)
+    result.write(out)
     logger = dllog.open_logger(out / "dllogger.log")
-    logger.log([], {**graded.scores, SPEED_KEY: speed})
+    logger.log([], {**result.scores, SPEED_KEY: speed})
     logger.flush()
-    print(f"{name} on the development set: {scores_line(graded.scores)}")
+    print(f"{name} on the development set: {scores_line(result.scores)}")
     print(f"The predictions are in {out}")
 
 

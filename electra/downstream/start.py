@@ -5,7 +5,7 @@ from dataclasses import replace
 from pydantic import TypeAdapter, ValidationError
 
 from data_prep.common.errors import UserError
-from electra.config.plan import Plan, Task
+from electra.config.plan import FinetuneConfig, Plan
 from electra.hub.export import TASK_KEY
 from electra.hub.pretrained import Pretrained, account
 from electra.model import layout
@@ -16,11 +16,11 @@ from electra.progress import announce
 QUESTION_LENGTH = 384
 
 
-def task_of(model: Pretrained) -> Task | None:
+def task_of(model: Pretrained) -> FinetuneConfig | None:
     """What the model is fine-tuned for, whether here or by Transformers."""
     try:
         task, stored = _task_by_head(model), model.config.get(TASK_KEY)
-        noted = TypeAdapter(Task).validate_python(stored) if stored else None
+        noted = TypeAdapter(FinetuneConfig).validate_python(stored) if stored else None
     except ValidationError:
         raise UserError(
             f"The task or the labels in the config.json of {model.name} are damaged. Mend them."
@@ -47,17 +47,19 @@ def check_head_is_usable(model: Pretrained) -> None:
     )
 
 
-def _task_by_head(model: Pretrained) -> Task | None:
+def _task_by_head(model: Pretrained) -> FinetuneConfig | None:
     width = model.network.width
     for head in ("span", "joint_span"):
         if model.has(layout.head_shapes(head, width, 0)):
-            return Task("squad", head, QUESTION_LENGTH)
+            return FinetuneConfig("squad", head, QUESTION_LENGTH)
     count = len(model.weights.get("classifier.out_proj.bias", ()))
     if not model.has(layout.head_shapes("labels", width, count)):
         return None
     names = TypeAdapter(dict[int, str]).validate_python(model.config.get("id2label", {}))
     labels = tuple(names.get(n, f"LABEL_{n}") for n in range(count))
-    return Task("custom", "labels", model.network.max_positions, labels if count > 1 else ())
+    return FinetuneConfig(
+        "custom", "labels", model.network.max_positions, labels if count > 1 else ()
+    )
 
 
 def task_weights(plan: Plan, model: Pretrained, at_random: bool) -> Arrays:

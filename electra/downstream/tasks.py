@@ -1,4 +1,4 @@
-"""From the options of `electra finetune` to a task, its training examples and its exam."""
+"""From the options of `electra finetune` to a task, its training examples and its evaluation set."""
 
 import math
 from argparse import Namespace
@@ -10,9 +10,15 @@ from typing import Any
 import numpy as np
 
 from data_prep.common.errors import UserError
-from electra.config.plan import Answering, Task
+from electra.config.plan import FinetuneConfig, QAConfig
 from electra.data.examples import Examples
-from electra.downstream.exams import Exam, QuestionExam, SentenceExam, read_sentences, read_windows
+from electra.downstream.exams import (
+    EvalSet,
+    QuestionEvalSet,
+    SentenceEvalSet,
+    read_sentences,
+    read_windows,
+)
 from electra.downstream.start import QUESTION_LENGTH
 from electra.hub.export import TASK_KEY
 from electra.hub.pretrained import Pretrained
@@ -36,11 +42,11 @@ MOST_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
-class Lesson:
-    task: Task
+class FinetuneData:
+    task: FinetuneConfig
     source: Path
     train: Examples
-    exam: Exam | None
+    eval_set: EvalSet | None
     epochs: int
     """The task's custom."""
 
@@ -50,13 +56,15 @@ class Lesson:
         return {
             "training examples": self.train.fingerprint,
             "--seq-len": task.seq_len,
-            "development examples": self.exam.examples.fingerprint if self.exam else "none",
+            "development examples": self.eval_set.examples.fingerprint if self.eval_set else "none",
             **{"head": task.head, "labels": list(task.labels), "layer_decay": task.layer_decay},
             **({} if task.head == "labels" else asdict(task.answering)),
         }
 
 
-def read_exam(args: Namespace, model: Pretrained, own: Task) -> tuple[Task, Exam]:
+def read_eval_set(
+    args: Namespace, model: Pretrained, own: FinetuneConfig
+) -> tuple[FinetuneConfig, EvalSet]:
     """Only the development set, for a model that has learnt the task `own`."""
     if (own.head == "labels") != (args.kind == "glue"):
         other = "glue" if args.kind == "squad" else "squad"
@@ -64,17 +72,17 @@ def read_exam(args: Namespace, model: Pretrained, own: Task) -> tuple[Task, Exam
     task, dev = with_options(own, args, model), dev_file(args)
     if args.kind == "glue":
         read = _sentences_for(task, args, dev)
-        return task, SentenceExam.of(read.dev, read.metrics, task, model.vocabulary)
+        return task, SentenceEvalSet.of(read.dev, read.metrics, task, model.vocabulary)
     if not dev:
         raise _no_file(args, "dev")
     questions = read_questions(dev)
     if TASK_KEY not in model.config and not args.squad_version:
         may_abstain = not all(each.answers for each in questions)
         task = replace(task, answering=replace(task.answering, may_abstain=may_abstain))
-    return task, QuestionExam.of(questions, dev, task, model.vocabulary)
+    return task, QuestionEvalSet.of(questions, dev, task, model.vocabulary)
 
 
-def _sentences_for(task: Task, args: Namespace, dev: Path | None) -> SentenceTask:
+def _sentences_for(task: FinetuneConfig, args: Namespace, dev: Path | None) -> SentenceTask:
     """The development sets, with the ids that a model's own labels have."""
     if not args.task:
         if not dev:
@@ -95,8 +103,8 @@ def _sentences_for(task: Task, args: Namespace, dev: Path | None) -> SentenceTas
     return replace(read, dev=renumbered, metrics=tuple(m for m in read.metrics if m != "f1"))
 
 
-def read_lesson(args: Namespace, model: Pretrained) -> Lesson:
-    return (_question_lesson if args.kind == "squad" else _sentence_lesson)(args, model)
+def read_finetune_data(args: Namespace, model: Pretrained) -> FinetuneData:
+    return (_question_data if args.kind == "squad" else _sentence_data)(args, model)
 
 
 def _sentence_task(args: Namespace) -> SentenceTask:
@@ -130,7 +138,7 @@ def find_file(args: Namespace, given: Path | None, *stems: str) -> Path | None:
     return glue.find_file(args.data, *(f"{stems[0]}-v{each}" for each in versions), *stems)
 
 
-def with_options(task: Task, args: Namespace, model: Pretrained) -> Task:
+def with_options(task: FinetuneConfig, args: Namespace, model: Pretrained) -> FinetuneConfig:
     """`task`, with the length and the way of answering that the user asked for."""
     longest = model.network.max_positions
     seq_len = parse_count(args.seq_len, "--seq-len") if args.seq_len else min(task.seq_len, longest)
@@ -140,7 +148,7 @@ def with_options(task: Task, args: Namespace, model: Pretrained) -> Task:
         )
     given: dict[str, Any] = {
         field.name: _answering_value(field.name, str(value))
-        for field in fields(Answering)
+        for field in fields(QAConfig)
         if (value := getattr(args, field.name, None)) is not None
     }
     if version := getattr(args, "squad_version", None):
@@ -148,40 +156,42 @@ def with_options(task: Task, args: Namespace, model: Pretrained) -> Task:
     return replace(task, seq_len=seq_len, answering=replace(task.answering, **given))
 
 
-def _sentence_lesson(args: Namespace, model: Pretrained) -> Lesson:
+def _sentence_data(args: Namespace, model: Pretrained) -> FinetuneData:
     read, vocabulary = _sentence_task(args), model.vocabulary
     pairs = len(read.train.texts[0]) == 2
-    task = Task(read.name, "labels", SENTENCE_LENGTH, read.labels, pairs, layer_decay=_decay(args))
+    task = FinetuneConfig(
+        read.name, "labels", SENTENCE_LENGTH, read.labels, pairs, layer_decay=_decay(args)
+    )
     task = with_options(task, args, model)
     train = read_sentences(read.train, task, vocabulary)
     is_scored = read.dev and not args.no_eval
-    exam = SentenceExam.of(read.dev, read.metrics, task, vocabulary) if is_scored else None
-    return Lesson(task, read.train.path, train, exam, read.epochs)
+    eval_set = SentenceEvalSet.of(read.dev, read.metrics, task, vocabulary) if is_scored else None
+    return FinetuneData(task, read.train.path, train, eval_set, read.epochs)
 
 
-def _question_lesson(args: Namespace, model: Pretrained) -> Lesson:
+def _question_data(args: Namespace, model: Pretrained) -> FinetuneData:
     path, dev = find_file(args, args.train, "train"), None if args.no_eval else dev_file(args)
     if not path:
         raise _no_file(args, "train")
-    questions, exam = read_questions(path), None
+    questions, eval_set = read_questions(path), None
     unanswerable = sum(not each.answers for each in questions)
     if unanswerable and args.squad_version == "1.1":
         raise UserError(
             f"{path} has {unanswerable:,} questions with no answer, which SQuAD 1.1 does not "
             "allow. Ask for version 2.0."
         )
-    task = Task(
+    task = FinetuneConfig(
         "squad",
         "joint_span" if args.joint_head else "span",
         QUESTION_LENGTH,
-        answering=Answering(may_abstain=unanswerable > 0),
+        answering=QAConfig(may_abstain=unanswerable > 0),
         layer_decay=_decay(args),
     )
     task = with_options(task, args, model)
     if dev:
-        exam = QuestionExam.of(read_questions(dev), dev, task, model.vocabulary)
+        eval_set = QuestionEvalSet.of(read_questions(dev), dev, task, model.vocabulary)
     train = read_windows(questions, path, task, model.vocabulary).examples
-    return Lesson(task, path, train, exam, SQUAD_EPOCHS)
+    return FinetuneData(task, path, train, eval_set, SQUAD_EPOCHS)
 
 
 def _decay(args: Namespace) -> float:

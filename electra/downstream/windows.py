@@ -9,7 +9,7 @@ import numpy as np
 
 from data_prep.offsets import Located, LocatingTokenizer
 from data_prep.vocab import Vocabulary
-from electra.config.plan import Task
+from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, tokenize
 from electra.task_files.questions import Question
 
@@ -42,7 +42,7 @@ class _Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Windows:
-    task: Task
+    task: FinetuneConfig
     questions: Sequence[Question]
     examples: Examples
     cut_questions: int
@@ -52,7 +52,9 @@ class Windows:
     _windows: list[_Window]
 
     @classmethod
-    def of(cls, questions: Sequence[Question], task: Task, vocabulary: Vocabulary) -> "Windows":
+    def of(
+        cls, questions: Sequence[Question], task: FinetuneConfig, vocabulary: Vocabulary
+    ) -> "Windows":
         locate = functools.cache(LocatingTokenizer(vocabulary))
         longest_query = min(task.answering.max_query_length, task.seq_len // 2)
         queries = tokenize([each.text for each in questions], vocabulary)
@@ -113,7 +115,7 @@ def _answer_tokens(question: Question, passage: Located) -> tuple[int, int]:
     return int(first), int(passage.starts.searchsorted(answer.start + len(answer.text))) - 1
 
 
-def _window_starts(tokens: int, room: int, task: Task) -> Iterator[int]:
+def _window_starts(tokens: int, room: int, task: FinetuneConfig) -> Iterator[int]:
     """The stride gives way, so that windows overlap by the length of an answer."""
     overlap = min(task.answering.max_answer_length, room // 2)
     stride = min(task.answering.doc_stride, room - overlap)

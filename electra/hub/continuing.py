@@ -109,7 +109,7 @@ def continued_weights(
     sources = {"generator": generator.weights if generator else tables}
     sources["discriminator"] = dict(model.weights)
     if recipe.embeddings == "disentangled":
-        for table in (layout.WORDS, layout.POSITIONS):
+        for table in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
             sources["discriminator"][table] = tables[table] - sources["generator"][table]
     elif not all(np.array_equal(sources["generator"][n], table) for n, table in tables.items()):
         raise own_embeddings(model.name)

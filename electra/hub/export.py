@@ -15,7 +15,7 @@ from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write, write_json
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CLS, MASK, PAD, SEP, UNK
-from electra.config.plan import Plan, Task
+from electra.config.plan import FinetuneConfig, Plan
 from electra.model import layout
 from electra.model.layout import Network
 
@@ -118,7 +118,7 @@ def model_config(role: str, network: Network, pad_id: int) -> dict[str, Any]:
     }
 
 
-def _task_config(task: Task) -> dict[str, Any]:
+def _task_config(task: FinetuneConfig) -> dict[str, Any]:
     config: dict[str, Any] = {
         "architectures": [HEAD_ARCHITECTURES[task.head]],
         TASK_KEY: asdict(task),

@@ -26,7 +26,7 @@ from electra.runs.folder import Run
 MOST_LAYERS = 1_000
 # Padding makes a table's rows a multiple of 8, 64 or 128.
 MOST_PADDING_ROWS = 127
-_VOCABULARY_WIDE = (layout.WORDS, layout.VOCABULARY_BIAS)
+_VOCABULARY_WIDE = (layout.WORD_EMBEDDINGS, layout.VOCABULARY_BIAS)
 _TIED_COPIES = ("generator_lm_head.weight", "cls.predictions.decoder.")
 _SPLITTING = ("tokenize_chinese_chars", "do_basic_tokenize")
 _FIX = "Give a run's folder, a Hugging Face folder, or a name on the Hub."

@@ -1,4 +1,4 @@
-"""Keeping a CPU's cores busy, with lanes in training and with whole micro-batches in scoring."""
+"""Keeping a CPU's cores busy, with replicas in training and with whole micro-batches in scoring."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,16 +8,16 @@ from typing import Any
 import tensorflow as tf
 
 from data_prep.common.cores import usable_cores
-from electra.model.cpu_replicas import lane_count
+from electra.model.cpu_replicas import num_cpu_replicas
 
 
-def in_lanes(batch: Any, gradient_bytes: int) -> list[Any]:
+def split_among_replicas(batch: Any, gradient_bytes: int) -> list[Any]:
     cores = 0 if tf.config.get_visible_devices("GPU") else usable_cores()
     rows, seq_len = batch.ids.shape
-    lanes = lane_count(cores, rows, seq_len, gradient_bytes)
-    if lanes == 1:
+    replicas = num_cpu_replicas(cores, rows, seq_len, gradient_bytes)
+    if replicas == 1:
         return [batch]
-    parts = zip(*(tf.split(array, lanes) for array in batch), strict=True)
+    parts = zip(*(tf.split(array, replicas) for array in batch), strict=True)
     return [batch._make(part) for part in parts]
 
 

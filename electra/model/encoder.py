@@ -23,77 +23,93 @@ class Encoder:
     dropout: float = 0.0
 
     def __call__(
-        self, ids: tf.Tensor, segments: tf.Tensor, real: tf.Tensor, keys: tf.Tensor
+        self, ids: tf.Tensor, token_type_ids: tf.Tensor, attention_mask: tf.Tensor, keys: tf.Tensor
     ) -> tf.Tensor:
-        """Encode `[rows, length]` ids. `real` is false on padding, and `keys` seed the dropout."""
-        places = self.weights[layout.POSITIONS][: dimensions(ids)[1]]
-        return self._encode(ids, segments, places, real[:, None, :], keys)
+        """Encode `[rows, length]` ids. `attention_mask` is false on padding; `keys` seed dropout."""
+        position_embeddings = self.weights[layout.POSITIONS][: dimensions(ids)[1]]
+        return self._encode(
+            ids, token_type_ids, position_embeddings, attention_mask[:, None, :], keys
+        )
 
     def packed(
         self,
         ids: tf.Tensor,
-        segments: tf.Tensor,
+        token_type_ids: tf.Tensor,
         positions: tf.Tensor,
-        owners: tf.Tensor,
+        example_ids: tf.Tensor,
         keys: tf.Tensor,
     ) -> tf.Tensor:
-        """Encode rows of several texts. A token sees only those that have the same owner."""
-        places = tf.gather(self.weights[layout.POSITIONS], positions)
-        return self._encode(ids, segments, places, owners[:, None] == owners[:, :, None], keys)
+        """Encode rows of several texts. A token sees only those that have the same example id."""
+        position_embeddings = tf.gather(self.weights[layout.POSITIONS], positions)
+        return self._encode(
+            ids,
+            token_type_ids,
+            position_embeddings,
+            example_ids[:, None] == example_ids[:, :, None],
+            keys,
+        )
 
     def _encode(
         self,
         ids: tf.Tensor,
-        segments: tf.Tensor,
-        places: tf.Tensor,
+        token_type_ids: tf.Tensor,
+        position_embeddings: tf.Tensor,
         visible: tf.Tensor,
         keys: tf.Tensor,
     ) -> tf.Tensor:
         streams = noise.fork(keys[None, :], tf.range(1 + 3 * self.network.layers)[:, None])
         embedding_keys, *layer_keys = tf.split(streams, [1] + [3] * self.network.layers)
-        padding = tf.where(visible, 0.0, PADDING_SCORE)[:, None]
+        attention_bias = tf.where(visible, 0.0, PADDING_SCORE)[:, None]
 
-        hidden = self._embed(ids, segments, places, embedding_keys[0])
+        hidden = self._embed(ids, token_type_ids, position_embeddings, embedding_keys[0])
         for index, own_keys in enumerate(layer_keys):
             name, heads = layout.layer_name(index), self.network.heads
-            hidden = run_layer(hidden, self.weights, name, heads, padding, own_keys, self.dropout)
+            hidden = run_layer(
+                hidden, self.weights, name, heads, attention_bias, own_keys, self.dropout
+            )
         return hidden
 
     def dense(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
         weight, bias = self._pair(name)
-        return tf.nn.bias_add(self._product(inputs, weight), tf.cast(bias, self.dtype))
+        return tf.nn.bias_add(self._linear(inputs, weight), tf.cast(bias, self.dtype))
 
     def dense_gelu(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
         weight, bias = self._pair(name)
-        return kernels.bias_gelu(self._product(inputs, weight), bias)
+        return kernels.bias_gelu(self._linear(inputs, weight), bias)
 
     def norm(self, name: str, inputs: tf.Tensor) -> tf.Tensor:
         return kernels.norm_dropout(
-            inputs, *self._pair(name), keys=None, rate=0.0, dtype=self.dtype
+            inputs, *self._pair(name), keys=None, dropout_rate=0.0, dtype=self.dtype
         )
 
     def _embed(
-        self, ids: tf.Tensor, segments: tf.Tensor, places: tf.Tensor, keys: tf.Tensor
+        self,
+        ids: tf.Tensor,
+        token_type_ids: tf.Tensor,
+        position_embeddings: tf.Tensor,
+        keys: tf.Tensor,
     ) -> tf.Tensor:
         # A gather's gradient would have all of a GPU's threads add to the same two rows.
         first, second = tf.unstack(self.weights[layout.SEGMENT_TABLE])
         # Flat, since XLA would transpose the rows that a gather in two dimensions gives.
-        by_segment = tf.where(tf.reshape(segments, [-1, 1]) > 0, second, first)
-        words = tf.gather(self.weights[layout.WORDS], tf.reshape(ids, [-1]))
+        by_segment = tf.where(tf.reshape(token_type_ids, [-1, 1]) > 0, second, first)
+        words = tf.gather(self.weights[layout.WORD_EMBEDDINGS], tf.reshape(ids, [-1]))
         size = self.network.embedding_size
-        places = tf.reshape(tf.broadcast_to(places, [*dimensions(ids), size]), [-1, size])
+        position_embeddings = tf.reshape(
+            tf.broadcast_to(position_embeddings, [*dimensions(ids), size]), [-1, size]
+        )
         hidden = kernels.norm_dropout(
-            words + by_segment + places,
+            words + by_segment + position_embeddings,
             *self._pair(f"{layout.EMBEDDINGS}.LayerNorm"),
             keys=keys if self.dropout else None,
-            rate=self.dropout,
+            dropout_rate=self.dropout,
             dtype=self.dtype,
         )
         if self.network.embedding_size == self.network.width:
             return hidden
         return self.dense(layout.PROJECTION, hidden)
 
-    def _product(self, inputs: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    def _linear(self, inputs: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         return tf.matmul(inputs, tf.cast(weight, self.dtype), transpose_b=True)
 
     def _pair(self, name: str) -> tuple[tf.Tensor, tf.Tensor]:

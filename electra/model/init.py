@@ -45,7 +45,7 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
             _aim_heads_at_neighbours(weights, role, network)
         _start_outputs_at_base_rates(weights, token_counts, recipe.mask_prob)
     if recipe.embeddings == "disentangled":
-        for offsets in (layout.WORDS, layout.POSITIONS):
+        for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
             weights[f"discriminator.{offsets}"][:] = 0
     return weights
 
@@ -65,21 +65,21 @@ def random_weights(
     }
 
 
-def rate_scales(model: Model, recipe: Recipe) -> Arrays:
+def lr_scales(model: Model, recipe: Recipe) -> Arrays:
     """Factors on the learning rate, for each channel of the word tables."""
     words = np.ones(model.embedding_size, np.float32)
     if recipe.init == "neighbours":
         # The output layer's gradient would soon drown the positions in these channels.
         words[_POSITION] = 0
     return {
-        layout.GENERATOR_WORDS: words * np.float32(recipe.word_rate_gain),
-        f"discriminator.{layout.WORDS}": words,
+        layout.GENERATOR_WORD_EMBEDDINGS: words * np.float32(recipe.word_rate_gain),
+        f"discriminator.{layout.WORD_EMBEDDINGS}": words,
     }
 
 
 def _deviation(name: str, shape: tuple[int, ...], layers: int) -> float:
     fan_in = shape[1]
-    if name.endswith(layout.WORDS):
+    if name.endswith(layout.WORD_EMBEDDINGS):
         return WORD_DEVIATION
     if name.endswith((layout.POSITIONS, layout.SEGMENT_TABLE)):
         return 0.0
@@ -152,7 +152,7 @@ def _shift(offset: int) -> np.ndarray:
 
 def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, mask_prob: float) -> None:
     # [MASK] is among the tokens that never occur. Silent, it lets its neighbours be heard.
-    weights[layout.GENERATOR_WORDS][counts == 0] = 0
+    weights[layout.GENERATOR_WORD_EMBEDDINGS][counts == 0] = 0
     weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = np.log(unigram_distribution(counts))
     weights["generator.generator_predictions.LayerNorm.weight"][:] = GENERATOR_HEAD_GAIN
     weights[layout.DETECTOR_BIAS][:] = logit(mask_prob)

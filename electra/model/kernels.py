@@ -139,10 +139,15 @@ def _join_heads(*parts: tf.Tensor) -> tf.Tensor:
 
 @with_gradient
 def softmax_dropout(
-    scores: tf.Tensor, *, scale: float, padding: tf.Tensor, keys: tf.Tensor, rate: float
+    scores: tf.Tensor,
+    *,
+    scale: float,
+    attention_bias: tf.Tensor,
+    keys: tf.Tensor,
+    dropout_rate: float,
 ) -> Any:
-    shares = _softmax(scores, scale, padding)
-    kept = _dropout(shares, keys, rate) if rate else shares
+    shares = _softmax(scores, scale, attention_bias)
+    kept = _dropout(shares, keys, dropout_rate) if dropout_rate else shares
 
     def gradient(upstream: tf.Tensor) -> tf.Tensor:
         return _softmax_gradient(upstream, shares, kept, _row_products(upstream, kept), scale)
@@ -151,13 +156,13 @@ def softmax_dropout(
 
 
 @kernel
-def _softmax(scores: tf.Tensor, scale: float, padding: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.nn.softmax(_wide(scores) * scale + padding), scores.dtype)
+def _softmax(scores: tf.Tensor, scale: float, attention_bias: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.nn.softmax(_wide(scores) * scale + attention_bias), scores.dtype)
 
 
 @kernel
-def _dropout(values: tf.Tensor, keys: tf.Tensor, rate: float) -> tf.Tensor:
-    return tf.cast(noise.dropout(_wide(values), keys, rate), values.dtype)
+def _dropout(values: tf.Tensor, keys: tf.Tensor, dropout_rate: float) -> tf.Tensor:
+    return tf.cast(noise.dropout(_wide(values), keys, dropout_rate), values.dtype)
 
 
 @kernel
@@ -180,11 +185,11 @@ def norm_dropout(
     shift: tf.Tensor,
     *,
     keys: tf.Tensor,
-    rate: float,
+    dropout_rate: float,
     dtype: tf.DType,
 ) -> tf.Tensor:
     standard, _ = _standardised(_wide(inputs))
-    return tf.cast(noise.dropout(standard * gain + shift, keys, rate), dtype)
+    return tf.cast(noise.dropout(standard * gain + shift, keys, dropout_rate), dtype)
 
 
 @with_gradient
@@ -196,13 +201,13 @@ def dropout_add_norm(
     shift: tf.Tensor,
     *,
     keys: tf.Tensor,
-    rate: float,
+    dropout_rate: float,
 ) -> Any:
-    normed, standard, factor = _add_norm(product, bias, residual, gain, shift, keys, rate)
+    normed, standard, factor = _add_norm(product, bias, residual, gain, shift, keys, dropout_rate)
 
     def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
         of_sum, of_gain, of_shift = _norm_gradient(upstream, standard, factor, gain)
-        of_product = _dropout(of_sum, keys, rate) if rate else of_sum
+        of_product = _dropout(of_sum, keys, dropout_rate) if dropout_rate else of_sum
         return of_product, column_sums(of_product), of_sum, of_gain, of_shift
 
     return normed, gradients
@@ -216,9 +221,9 @@ def _add_norm(
     gain: tf.Tensor,
     shift: tf.Tensor,
     keys: tf.Tensor,
-    rate: float,
+    dropout_rate: float,
 ) -> tuple[tf.Tensor, ...]:
-    branch = noise.dropout(_wide(product) + bias, keys, rate)
+    branch = noise.dropout(_wide(product) + bias, keys, dropout_rate)
     standard, factor = _standardised(branch + _wide(residual))
     return tf.cast(standard * gain + shift, product.dtype), tf.cast(standard, product.dtype), factor
 

@@ -27,22 +27,22 @@ def run_layer(
     weights: Weights,
     name: str,
     heads: int,
-    padding: tf.Tensor,
+    attention_bias: tf.Tensor,
     keys: tf.Tensor,
-    rate: float,
+    dropout: float,
 ) -> tf.Tensor:
-    """`padding` is added to the attention scores, and `[3, rows]` keys seed the three dropouts."""
-    tactics = IN_FORCE.get()
-    return (_recomputing if tactics.recompute else _keeping)(
+    """`attention_bias` is added to the scores, and `[3, rows]` keys seed the three dropouts."""
+    options = IN_FORCE.get()
+    return (_recomputing if options.activation_checkpointing else _keeping)(
         hidden,
         *(weights[f"{name}.{each}"] for each in WEIGHT_NAMES),
         heads=heads,
-        padding=padding,
+        attention_bias=attention_bias,
         keys=keys,
-        rate=rate,
-        in_float8=tactics.float8,
-        fused_attention=tactics.fused_attention,
-        on_gpu=tactics.on_gpu,
+        dropout=dropout,
+        in_float8=options.float8,
+        fused_attention=options.fused_attention,
+        on_gpu=options.on_gpu,
     )
 
 
@@ -55,15 +55,15 @@ def plain_attention(
     hidden: tf.Tensor,
     weights: Weights,
     heads: int,
-    padding: tf.Tensor,
+    attention_bias: tf.Tensor,
     keys: tf.Tensor = None,
-    rate: float = 0.0,
+    dropout: float = 0.0,
     in_float8: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The heads' outputs side by side, and `hidden` for the residual connection."""
-    length = dimensions(padding)[-1]
+    length = dimensions(attention_bias)[-1]
     query, key, value = kernels.split_heads(
-        _product(hidden, weights, ATTENTION_PARTS, in_float8),
+        _linear(hidden, weights, ATTENTION_PARTS, in_float8),
         *(weights[f"{part}.bias"] for part in ATTENTION_PARTS),
         length=length,
         heads=heads,
@@ -71,15 +71,19 @@ def plain_attention(
     attention = kernels.softmax_dropout(
         tf.matmul(query, key, transpose_b=True),
         scale=query.shape[-1] ** -0.5,
-        padding=padding,
+        attention_bias=attention_bias,
         keys=keys,
-        rate=rate,
+        dropout_rate=dropout,
     )
     return kernels.join_heads(tf.matmul(attention, value), length=length), hidden
 
 
 def cudnn_attention(
-    hidden: tf.Tensor, weights: Weights, heads: int, padding: tf.Tensor, in_float8: bool = False
+    hidden: tf.Tensor,
+    weights: Weights,
+    heads: int,
+    attention_bias: tf.Tensor,
+    in_float8: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The same without dropout, for rows of one text that ends where its padding begins.
 
@@ -89,11 +93,11 @@ def cudnn_attention(
     residual, *inputs = kernels.shared(hidden, users=1 + len(ATTENTION_PARTS))
     # Three products, since cuDNN takes three whole arrays, and cutting one apart would copy it.
     query, key, value = (
-        _product(each, weights, [part], in_float8)
+        _linear(each, weights, [part], in_float8)
         for each, part in zip(inputs, ATTENTION_PARTS, strict=True)
     )
     query = kernels.add_bias(query, weights["attention.self.query.bias"])
-    lengths = tf.reduce_sum(tf.cast(tf.squeeze(padding, [1, 2]) == 0, tf.int32), -1)
+    lengths = tf.reduce_sum(tf.cast(tf.squeeze(attention_bias, [1, 2]) == 0, tf.int32), -1)
     return attend(query, key, value, lengths=lengths, heads=heads), residual
 
 
@@ -101,9 +105,9 @@ def _layer(
     hidden: tf.Tensor,
     *tensors: tf.Tensor,
     heads: int,
-    padding: tf.Tensor,
+    attention_bias: tf.Tensor,
     keys: tf.Tensor,
-    rate: float,
+    dropout: float,
     in_float8: bool,
     fused_attention: bool,
     on_gpu: bool,
@@ -112,34 +116,34 @@ def _layer(
 
     def add(part: str, inputs: tf.Tensor, residual: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
         operands = (
-            _product(inputs, weights, [f"{part}.dense"], in_float8),
+            _linear(inputs, weights, [f"{part}.dense"], in_float8),
             weights[f"{part}.dense.bias"],
             residual,
             weights[f"{part}.LayerNorm.weight"],
             weights[f"{part}.LayerNorm.bias"],
         )
-        if on_gpu and not rate:
+        if on_gpu and not dropout:
             return kernels.add_norm_in_product(*operands)
-        return kernels.dropout_add_norm(*operands, keys=keys, rate=rate)
+        return kernels.dropout_add_norm(*operands, keys=keys, dropout_rate=dropout)
 
     # Unused keys would only make XLA compile anew for each number of rows.
-    attention_keys, first_keys, second_keys = tf.unstack(keys) if rate else [None] * 3
+    attention_keys, first_keys, second_keys = tf.unstack(keys) if dropout else [None] * 3
     if fused_attention:
-        context, hidden = cudnn_attention(hidden, weights, heads, padding, in_float8)
+        context, hidden = cudnn_attention(hidden, weights, heads, attention_bias, in_float8)
         weights["attention.output.dense.bias"] += kernels.matrix_times_vector(
             weights["attention.output.dense.weight"], weights["attention.self.value.bias"]
         )
     else:
         context, hidden = plain_attention(
-            hidden, weights, heads, padding, attention_keys, rate, in_float8
+            hidden, weights, heads, attention_bias, attention_keys, dropout, in_float8
         )
     hidden = add("attention.output", context, hidden, first_keys)
-    inner = _product(hidden, weights, ["intermediate.dense"], in_float8)
+    inner = _linear(hidden, weights, ["intermediate.dense"], in_float8)
     inner = kernels.bias_gelu(inner, weights["intermediate.dense.bias"])
     return add("output", inner, hidden, second_keys)
 
 
-def _product(
+def _linear(
     inputs: tf.Tensor, weights: Weights, parts: Sequence[str], in_float8: bool
 ) -> tf.Tensor:
     matrix, *others = (tf.cast(weights[f"{part}.weight"], inputs.dtype) for part in parts)

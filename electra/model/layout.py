@@ -18,13 +18,13 @@ FEED_FORWARD_RATIO = 4
 SEGMENTS = 2
 
 EMBEDDINGS = "electra.embeddings"
-WORDS = f"{EMBEDDINGS}.word_embeddings.weight"
+WORD_EMBEDDINGS = f"{EMBEDDINGS}.word_embeddings.weight"
 POSITIONS = f"{EMBEDDINGS}.position_embeddings.weight"
 SEGMENT_TABLE = f"{EMBEDDINGS}.token_type_embeddings.weight"
 PROJECTION = "electra.embeddings_project"
 ATTENTION_PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
 VOCABULARY_BIAS = "generator_lm_head.bias"
-GENERATOR_WORDS = f"generator.{WORDS}"
+GENERATOR_WORD_EMBEDDINGS = f"generator.{WORD_EMBEDDINGS}"
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 
@@ -119,8 +119,8 @@ def split_by_network(
         {name.removeprefix(role): value for name, value in stored.items() if name.startswith(role)}
         for role in ("generator.", "discriminator.")
     )
-    if WORDS in discriminator:
-        for table in (WORDS, POSITIONS):
+    if WORD_EMBEDDINGS in discriminator:
+        for table in (WORD_EMBEDDINGS, POSITIONS):
             discriminator[table] = detach(generator[table]) + discriminator[table]
     else:
         for name, value in generator.items():
@@ -131,7 +131,7 @@ def split_by_network(
 
 def _embedding_shapes(network: Network) -> Shapes:
     return {
-        WORDS: (network.vocab_size, network.embedding_size),
+        WORD_EMBEDDINGS: (network.vocab_size, network.embedding_size),
         POSITIONS: (network.max_positions, network.embedding_size),
         SEGMENT_TABLE: (SEGMENTS, network.embedding_size),
         **_norm(f"{EMBEDDINGS}.LayerNorm", network.embedding_size),

@@ -23,11 +23,11 @@ def bits(keys: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
     return tf.reshape(_mix(keys[:, None] ^ (index * _word(GOLDEN_RATIO))), shape)
 
 
-def dropout(values: tf.Tensor, keys: tf.Tensor, rate: float) -> tf.Tensor:
-    if not rate:
+def dropout(values: tf.Tensor, keys: tf.Tensor, dropout_rate: float) -> tf.Tensor:
+    if not dropout_rate:
         return values
-    kept = bits(keys, values.shape) >= _word(int(rate * 2**32))
-    return values * tf.cast(kept, values.dtype) * (1 / (1 - rate))
+    kept = bits(keys, values.shape) >= _word(int(dropout_rate * 2**32))
+    return values * tf.cast(kept, values.dtype) * (1 / (1 - dropout_rate))
 
 
 def gumbel(keys: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 CPU_CHUNK_LOGITS, GPU_CHUNK_LOGITS = 2**24, 2**29
 
 
-class Tactics(NamedTuple):
-    recompute: bool = False
-    """Keep only each layer's input, and run the layer again in the backward pass."""
+class EncoderOptions(NamedTuple):
+    activation_checkpointing: bool = False
+    """Activation checkpointing: keep only each layer's input, and recompute the rest going backward."""
     float8: bool = False
     """Round the operands of the layers' dense products to float8."""
     fused_attention: bool = False
@@ -34,5 +34,5 @@ class Tactics(NamedTuple):
             IN_FORCE.reset(token)
 
 
-PLAIN = Tactics()
+PLAIN = EncoderOptions()
 IN_FORCE = ContextVar("tactics", default=PLAIN)

@@ -19,13 +19,13 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class CorpusStats:
     source: str
     vocab_size: int
     by_length: dict[int, Rows]
 
     @classmethod
-    def of_shards(cls, shards: Manifest) -> "Corpus":
+    def of_shards(cls, shards: Manifest) -> "CorpusStats":
         held_out = {each.seq_len: each.rows for each in shards.sets if each.split == HELD_OUT}
         by_length = {
             each.seq_len: Rows(each.rows, each.tokens, held_out.get(each.seq_len, 0))
@@ -37,7 +37,7 @@ class Corpus:
         return cls(f"the shards in {shards.folder}", shards.vocab_size, by_length)
 
     @classmethod
-    def imagined(cls, tokens: int, config: Config) -> "Corpus":
+    def imagined(cls, tokens: int, config: Config) -> "CorpusStats":
         """Full rows at the lengths that `config` asks for."""
         trained_size = config.job.vocab.removeprefix("train:")
         vocab_size = int(trained_size) if trained_size.isdigit() else DEFAULT_VOCAB_SIZE
@@ -52,7 +52,7 @@ def wanted_lengths(config: Config) -> list[int]:
     return sorted({phase.seq_len or phase.reference_seq_len for phase in config.phases})
 
 
-def phase_lengths(config: Config, corpus: Corpus) -> list[int | None]:
+def phase_lengths(config: Config, corpus: CorpusStats) -> list[int | None]:
     """Each phase's length, or None where it is left out. Refuses shards that do not fit.
 
     A phase that names no length takes its reference length if the shards have it. Otherwise the

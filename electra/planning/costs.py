@@ -70,14 +70,14 @@ def fuses_attention(plan: Plan, hardware: Hardware) -> bool:
         hardware.fused_attention is not False
         and hardware.xla
         and hardware.value_bytes == 2
-        and ("bf16" in device.tflops and not device.cores)
+        and ("bf16" in device.tflops and not device.is_cpu)
         and not (plan.recipe_settings.dropout or plan.fine_tuning)
         and all(size % 8 == 0 and size <= 128 for size in head_sizes)
     )
 
 
 def fixed_bytes(plan: Plan, hardware: Hardware) -> float:
-    if hardware.device.cores:
+    if hardware.device.is_cpu:
         return RUNTIME_BYTES + BYTES_PER_WEIGHT * stored_weights(plan)
     return BYTES_PER_WEIGHT * stored_weights(plan)
 
@@ -96,7 +96,7 @@ def bytes_per_row(plan: Plan, seq_len: int, hardware: Hardware, recompute: bool 
         states.append(seq_len * per_token * hardware.value_bytes)
     masks = 0 if plan.fine_tuning else mask_slots(seq_len, plan.recipe_settings.mask_prob)
     logits = masks * plan.vocab_size
-    if hardware.device.cores or not hardware.xla:
+    if hardware.device.is_cpu or not hardware.xla:
         return MEMORY_MARGIN * (sum(states) + logits * (2 * hardware.value_bytes + 4))
     # XLA finishes the generator's backward pass before it starts on the discriminator.
     generator = states[0] + 2 * logits * hardware.value_bytes

@@ -11,7 +11,7 @@ from electra.config.hardware import Hardware
 from electra.config.plan import EVALUATION_SHARE, Budget, Plan
 from electra.config.schema import Config, Model
 from electra.planning import costs, rules
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.micro_batch import fit_micro_batches, rows_per_device, users_micro_batch
 from electra.planning.planner import EVALUATION_ROW_COST, plan_budget
 from electra.units import format_duration
@@ -79,7 +79,7 @@ def estimate(plan: Plan, config: Config, hardware: Hardware) -> Estimate:
     )
 
 
-def misfits(plan: Plan, config: Config, expected: Estimate) -> Iterator[str]:
+def plan_warnings(plan: Plan, config: Config, expected: Estimate) -> Iterator[str]:
     """A sentence for each of the user's settings that does not suit the hardware."""
     hardware = expected.hardware
     if not hardware.is_native:
@@ -113,7 +113,7 @@ def modelled_speeds(plan: Plan, hardware: Hardware) -> list[float]:
 def efficiency(model: Model, hardware: Hardware) -> float:
     """The assumed share of the peak. Narrow layers leave a GPU idle."""
     precision = hardware.precision if hardware.is_native else "fp32"
-    if hardware.device.cores:
+    if hardware.device.is_cpu:
         return CPU_EFFICIENCY[precision]
     return GPU_EFFICIENCY[precision] * min(1, model.hidden_size / 768) ** 0.75
 
@@ -132,7 +132,9 @@ def closing_seconds(plan: Plan) -> float:
     return REPORT_AND_EXIT_SECONDS + checkpoint_and_export / DISK_BYTES_PER_SECOND
 
 
-def plan_run(config: Config, corpus: Corpus, budget: Budget | None, hardware: Hardware) -> Plan:
+def plan_run(
+    config: Config, corpus: CorpusStats, budget: Budget | None, hardware: Hardware
+) -> Plan:
     """Plan any budget. One in time is turned into tokens at the speed expected of `hardware`."""
     if budget is None or budget.unit != "time":
         return plan_budget(config, corpus, budget)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from electra.config.plan import Budget, PhasePlan
 from electra.config.schema import Config, Phase, Recipe
 from electra.planning import costs, rules
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.units import counted
 from electra.units import format_amount as amount
 
@@ -18,7 +18,7 @@ FEWEST_TOKENS_PER_WEIGHT = 1.0
 
 def budget_reasons(
     config: Config,
-    corpus: Corpus,
+    corpus: CorpusStats,
     budget: Budget | None,
     phases: tuple[PhasePlan, ...],
     recipe: str,

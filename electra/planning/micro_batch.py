@@ -7,7 +7,7 @@ from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware
 from electra.config.plan import PhasePlan, Plan
 from electra.config.schema import Config
-from electra.model.cpu_replicas import lane_count
+from electra.model.cpu_replicas import num_cpu_replicas
 from electra.planning import costs
 
 USABLE_MEMORY = 0.9
@@ -36,11 +36,11 @@ def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hard
         published = config.phases[phase.number - 1].micro_batch
         useful = published if published and rows % published == 0 else GPU_TOKENS / phase.seq_len
     most = max(1, min(fitting, int(useful)))
-    return _in_whole_lanes(plan, phase, hardware, most) or even_split(rows, most)
+    return _in_whole_replicas(plan, phase, hardware, most) or even_split(rows, most)
 
 
-def lanes_fill_cores(plan: Plan, hardware: Hardware, micro_batches: Sequence[int]) -> bool:
-    """Whether a lone worker has a lane for every core in every phase."""
+def replicas_fill_cores(plan: Plan, hardware: Hardware, micro_batches: Sequence[int]) -> bool:
+    """Whether a lone worker has a replica for every core in every phase."""
     pairs = zip(plan.phases, micro_batches, strict=True)
     return hardware.count == 1 and all(_fills(plan, p, hardware, rows) for p, rows in pairs)
 
@@ -51,11 +51,13 @@ def fit_micro_batches(plan: Plan, config: Config, hardware: Hardware) -> tuple[i
 
 def _fills(plan: Plan, phase: PhasePlan, hardware: Hardware, rows: int) -> bool:
     cores, gradient_bytes = hardware.device.cores, hardware.value_bytes * costs.stored_weights(plan)
-    return not hardware.xla and lane_count(cores, rows, phase.seq_len, gradient_bytes) == cores
+    return (
+        not hardware.xla and num_cpu_replicas(cores, rows, phase.seq_len, gradient_bytes) == cores
+    )
 
 
-def _in_whole_lanes(plan: Plan, phase: PhasePlan, hardware: Hardware, most: int) -> int | None:
-    """A multiple of the cores, where the padding that it takes costs less than lanes gain."""
+def _in_whole_replicas(plan: Plan, phase: PhasePlan, hardware: Hardware, most: int) -> int | None:
+    """A multiple of the cores, where the padding that it takes costs less than replicas gain."""
     cores, rows = hardware.device.cores, rows_per_device(phase, hardware)
     if not 0 < cores <= most:
         return None

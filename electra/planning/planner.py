@@ -7,7 +7,7 @@ from data_prep.common.errors import UserError
 from electra.config.plan import EVALUATION_SHARE, Budget, PhasePlan, Plan
 from electra.config.schema import Config, Phase, Recipe
 from electra.planning import explain, rules
-from electra.planning.corpus import Corpus, Rows, phase_lengths
+from electra.planning.corpus import CorpusStats, Rows, phase_lengths
 
 EVALUATION_ROW_COST = 0.65
 """Three forward passes, two of them the discriminator's, against a training row's cost."""
@@ -43,7 +43,10 @@ class _Stage:
 
 
 def plan_budget(
-    config: Config, corpus: Corpus, budget: Budget | None = None, tokens_per_second: float = 0.0
+    config: Config,
+    corpus: CorpusStats,
+    budget: Budget | None = None,
+    tokens_per_second: float = 0.0,
 ) -> Plan:
     """Plan the preset's passes, or `budget`. One in time needs the speed to expect."""
     stages = [

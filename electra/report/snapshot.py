@@ -10,7 +10,7 @@ from data_prep.common.errors import UserError
 from data_prep.common.files import read_versioned_json
 from electra.planning import display
 from electra.report import lock
-from electra.report.outline import Outline
+from electra.report.plan_summary import PlanSummary
 from electra.runs.folder import RESTORE, Run
 from electra.runs.history import History
 
@@ -22,7 +22,7 @@ class Snapshot:
     run: Run
     name: str
     state: State
-    plan: Outline
+    plan: PlanSummary
     history: History
     result: dict[str, Any] | None
     saved_step: int
@@ -36,7 +36,7 @@ class Snapshot:
         state: State = "finished" if result else "running" if is_held else "stopped"
         path = run.folder / "plan.json"
         try:
-            plan = Outline.of(read_versioned_json(path, display.FORMAT_VERSION, RESTORE))
+            plan = PlanSummary.of(read_versioned_json(path, display.FORMAT_VERSION, RESTORE))
         except ValidationError:
             raise UserError(f"{path} is damaged, or another program wrote it. {RESTORE}") from None
         history, saved_step = History.read(run.log), run.checkpoints.newest_step()

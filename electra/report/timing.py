@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from electra.report.outline import Outline
+from electra.report.plan_summary import PlanSummary
 from electra.report.snapshot import Snapshot
 
 
@@ -19,7 +19,9 @@ class Timing:
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Timing":
         history, result = snapshot.history, snapshot.result
-        first = Outline.of(history.parameters) if "phases" in history.parameters else snapshot.plan
+        first = (
+            PlanSummary.of(history.parameters) if "phases" in history.parameters else snapshot.plan
+        )
         eta = first.time_limit or first.seconds
         if result and history.launches < 2:
             start_up = max(0.0, result["seconds"] - history.seconds)
@@ -35,7 +37,7 @@ class Timing:
         return self.elapsed + self.left
 
 
-def _start_up(snapshot: Snapshot, first: Outline) -> float:
+def _start_up(snapshot: Snapshot, first: PlanSummary) -> float:
     """The log begins after the start-up, which is what the first ETA has and the log's lacks."""
     if not snapshot.history.lines or not first.phases[0].seconds:
         return 0.0

@@ -138,17 +138,17 @@ def start_for(job: Job, workers: int = 1) -> Hardware:
     return start_on(hardware_for(job, workers))
 
 
-def start_on(hardware: Hardware, a_lane_to_each_core: bool = False) -> Hardware:
+def start_on(hardware: Hardware, one_replica_per_core: bool = False) -> Hardware:
     """Threads are set once for a process, so this comes after the plan and before any operation."""
     tf = import_tensorflow()
-    if a_lane_to_each_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
+    if one_replica_per_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
         with suppress(RuntimeError):  # A program of the user's has run something already.
             tf.config.threading.set_intra_op_parallelism_threads(1)
     with quiet_start_up():
         tf.config.experimental.enable_tensor_float_32_execution(hardware.precision != "fp32")
         # On a CPU, rewriting the graph takes seconds, and the step is no faster for it.
         tf.config.optimizer.set_experimental_options(
-            {"disable_meta_optimizer": bool(hardware.device.cores)}
+            {"disable_meta_optimizer": hardware.device.is_cpu}
         )
         # XLA announces itself on its first use.
         tf.function(tf.square, jit_compile=True, autograph=False)(tf.ones(1))
@@ -168,7 +168,7 @@ def hardware_for(job: Job, workers: int = 1) -> Hardware:
     """What is here, with a warning if the preset names another machine."""
     hardware = find_hardware(job, workers)
     named, device = Hardware.expected_by(job), hardware.device
-    if device.cores and not named.device.cores:
+    if device.is_cpu and not named.device.is_cpu:
         if os.environ.get("CUDA_VISIBLE_DEVICES") is None and (problem := cuda.driver_problem()):
             warn(problem)
         cause = (
@@ -181,7 +181,7 @@ def hardware_for(job: Job, workers: int = 1) -> Hardware:
             f"{hardware}, with the same global batch and a micro-batch fitted to "
             f"{device.memory_gb:.0f} GB of memory."
         )
-    elif not named.device.cores and (named.count, named.device.name) != (workers, device.name):
+    elif not named.device.is_cpu and (named.count, named.device.name) != (workers, device.name):
         warn(f"the preset is for {named}; this run is on {hardware}, with the same global batch.")
     return hardware
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from data_prep.manifest import Manifest
 from electra.config.plan import Plan
-from electra.distributed.process_group import Team
+from electra.distributed.process_group import ProcessGroup
 from electra.model.init import Arrays
 from electra.planning.estimate import Estimate
 from electra.report.scores import scores_text
 from electra.runs.folder import Run
-from electra.tasks.pretraining.evaluator import Evaluator
+from electra.tasks.pretraining.evaluator import ElectraEvaluator
 from electra.training.engine import Engine, engine_for_shards
 from electra.training.starting_weights import starting_weights
 
@@ -30,7 +30,7 @@ class Course(Protocol):
         plan: Plan,
         expected: Estimate,
         weights: Mapping[str, np.ndarray],
-        team: Team,
+        group: ProcessGroup,
         compress: bool,
     ) -> Engine: ...
 
@@ -55,13 +55,13 @@ class Pretraining:
         plan: Plan,
         expected: Estimate,
         weights: Mapping[str, np.ndarray],
-        team: Team,
+        group: ProcessGroup,
         compress: bool,
     ) -> Engine:
-        return engine_for_shards(plan, expected, weights, self.shards, team, compress)
+        return engine_for_shards(plan, expected, weights, self.shards, group, compress)
 
     def keep_evaluation(self, run: Run, engine: Engine, step: int) -> None:
-        assert isinstance(engine.evaluator, Evaluator)
+        assert isinstance(engine.evaluator, ElectraEvaluator)
         run.write_samples(step, engine.evaluator.samples(run.vocabulary()))
 
     def conclusion(self, run: Run, scores: Mapping[str, float]) -> str:

@@ -19,14 +19,14 @@ from data_prep.common.errors import UserError
 from data_prep.manifest import open_shards
 from electra.config.plan import Plan
 from electra.config.schema import Config
-from electra.distributed.process_group import Team
+from electra.distributed.process_group import ProcessGroup
 from electra.planning.costs import trained_shapes
 from electra.planning.estimate import estimate
 from electra.runtime.startup import find_hardware, start_on
 from electra.training.course import Course, Pretraining
 from electra.training.monitor import Monitor
 from electra.training.signals import stop_requests
-from electra.training.trainer import Loop, OnPlateau
+from electra.training.trainer import OnPlateau, Trainer
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Assignment:
     stop_after: int | None
 
 
-def assign(team: Team, assignment: Assignment | None = None) -> Assignment | None:
+def assign(group: ProcessGroup, assignment: Assignment | None = None) -> Assignment | None:
     """The chief gives the followers their next work, or with None sends them home."""
-    return team.chiefs(assignment, Assignment | None)
+    return group.broadcast_object(assignment, Assignment | None)
 
 
 def pretraining_on_own_copy(given: Assignment) -> Course:
@@ -51,7 +51,9 @@ def pretraining_on_own_copy(given: Assignment) -> Course:
     return Pretraining(shards)
 
 
-def follow(team: Team, course_of: Callable[[Assignment], Course] = pretraining_on_own_copy) -> None:
+def follow(
+    group: ProcessGroup, course_of: Callable[[Assignment], Course] = pretraining_on_own_copy
+) -> None:
     with (
         Path(os.devnull).open("w") as nowhere,
         redirect_stdout(nowhere),
@@ -59,24 +61,26 @@ def follow(team: Team, course_of: Callable[[Assignment], Course] = pretraining_o
         # To the very end, since a follower that died of a signal would cut the chief's save short.
         stop_requests() as signals,
     ):
-        while assignment := assign(team):
+        while assignment := assign(group):
             with suppress(OnPlateau):
-                _train(team, assignment, course_of(assignment), signals)
+                _train(group, assignment, course_of(assignment), signals)
             gc.collect()
 
 
-def _train(team: Team, given: Assignment, course: Course, signals: list[signal.Signals]) -> None:
+def _train(
+    group: ProcessGroup, given: Assignment, course: Course, signals: list[signal.Signals]
+) -> None:
     job, plan = given.config.job, given.plan
-    hardware = start_on(find_hardware(job, team.size))
+    hardware = start_on(find_hardware(job, group.world_size))
     placeholders = {
         name: np.zeros(shape, np.float32) for name, shape in trained_shapes(plan).items()
     }
     expected = estimate(plan, given.config, hardware)
-    engine = course.engine(plan, expected, placeholders, team, job.compress_gradients)
-    engine.trainer.adopt_chiefs_state()
-    plan = team.chiefs(plan, Plan)
+    engine = course.engine(plan, expected, placeholders, group, job.compress_gradients)
+    engine.trainer.broadcast_state()
+    plan = group.broadcast_object(plan, Plan)
 
-    loop = Loop(
+    loop = Trainer(
         plan, job, engine, Monitor(plan, engine, None), None, None, time.monotonic, given.done
     )
     loop.train(given.stop_after or math.inf, signals)

@@ -11,7 +11,7 @@ from electra.model.init import initial_weights
 from electra.planning.estimate import Estimate
 from electra.training.engine import engine_for_shards, prepare_engine
 from electra.training.stand_in import RandomRows as RandomRows
-from electra.training.stand_in import feed_for
+from electra.training.stand_in import loader_for
 
 
 def measure(plan: Plan, expected: Estimate, shards: Manifest | None, started: float) -> Estimate:
@@ -21,6 +21,6 @@ def measure(plan: Plan, expected: Estimate, shards: Manifest | None, started: fl
     if shards:
         measured = engine_for_shards(plan, expected, weights, shards).measured
     else:
-        feed = feed_for(plan, None, expected.hardware.count)
-        measured = prepare_engine(plan, expected, weights, feed, None).measured
+        loader = loader_for(plan, None, expected.hardware.count)
+        measured = prepare_engine(plan, expected, weights, loader, None).measured
     return replace(measured, start_up_seconds=time.monotonic() - started)

@@ -8,11 +8,11 @@ from data_prep.common.console import warn
 from electra.config.plan import PhasePlan, Plan
 from electra.planning import costs
 from electra.planning.estimate import Estimate
-from electra.progress import Screen
+from electra.progress import ProgressBar
 from electra.runs.logs import Logs
 from electra.training.engine import Engine, Wording
-from electra.training.throughput import Pace, at_current_pace, seconds_left
-from electra.training.train_module import Reading
+from electra.training.throughput import ThroughputMeter, at_current_speed, seconds_left
+from electra.training.train_module import StepMetrics
 from electra.units import format_amount, format_duration
 
 INPUT_BOUND_SHARE = 0.2
@@ -29,9 +29,9 @@ class Monitor:
     ) -> None:
         self.latest: dict[str, float] = {}
         """The last line's figures."""
-        self.screen = Screen()
+        self.bar = ProgressBar()
         self._engine, self._logs, self._clock = engine, logs, clock
-        self._pace = Pace(engine.measured.seconds(plan))
+        self._throughput = ThroughputMeter(engine.measured.seconds(plan))
         self._paused_seconds = 0.0
         self._phase_index: int | None = None
         self._has_warned_of_input = False
@@ -43,13 +43,13 @@ class Monitor:
         if index != self._phase_index:
             is_launch = self._phase_index is None
             lead_in = self._engine.phases[phase.number].timed if is_launch else None
-            self._pace.begin(self._now(), done, self._engine.feed.waited_seconds, lead_in)
+            self._throughput.begin(self._now(), done, self._engine.loader.waited_seconds, lead_in)
             self._phase_index = index
 
     def advance(self, plan: Plan, done: float) -> None:
         """Call after each micro-batch. It does not wait for the device."""
-        self._pace.mark(self._now(), done, self._engine.feed.waited_seconds)
-        if self.screen.is_due:
+        self._throughput.mark(self._now(), done, self._engine.loader.waited_seconds)
+        if self.bar.is_due:
             self.show(plan, done)
 
     @contextmanager
@@ -60,20 +60,22 @@ class Monitor:
         self._paused_seconds += self._clock() - started
 
     def expected(self) -> Estimate:
-        return at_current_pace(self._engine.measured, self._phase_index or 0, self._pace.window())
+        return at_current_speed(
+            self._engine.measured, self._phase_index or 0, self._throughput.window()
+        )
 
-    def log(self, plan: Plan, done: int, rate: float, reading: Reading) -> None:
+    def log(self, plan: Plan, done: int, lr: float, reading: StepMetrics) -> None:
         phase, _ = plan.locate(done - 1)
         # The reading waited for the device, which the last mark did not.
-        self._pace.mark(self._now(), done, self._engine.feed.waited_seconds)
-        window, expected = self._pace.window(), self.expected()
+        self._throughput.mark(self._now(), done, self._engine.loader.waited_seconds)
+        window, expected = self._throughput.window(), self.expected()
         flops = phase.rows * costs.flops_per_row(plan, phase.seq_len) / window.step_seconds
         left = zip(plan.phases, plan.steps_left(done), strict=True)
         line = {
             "train_perf": phase.global_batch / window.step_seconds,
             **_learning(reading, self._engine.wording),
             "phase": phase.number,
-            "learning_rate": rate,
+            "learning_rate": lr,
             "global_batch": phase.global_batch,
             "step_seconds": window.step_seconds,
             "tokens_per_second": phase.tokens_per_step / window.step_seconds,
@@ -107,7 +109,7 @@ class Monitor:
         phase = plan.phases[self._phase_index or 0]
         expected = self.expected()
         left = seconds_left(plan, expected, done)
-        tokens_per_second = phase.tokens_per_step / self._pace.window().step_seconds
+        tokens_per_second = phase.tokens_per_step / self._throughput.window().step_seconds
         parts = [
             f"ETA {format_duration(left)}",
             f"phase {phase.number}",
@@ -119,17 +121,17 @@ class Monitor:
         if self._skipped_steps:
             parts.append(f"{self._skipped_steps:,} skipped as non-finite")
         work = [expected.training_seconds(plan.steps_left(steps)) for steps in (done, 0)]
-        self.screen.show(1 - work[0] / work[1], "  ".join(parts))
+        self.bar.show(1 - work[0] / work[1], "  ".join(parts))
 
     def _now(self) -> float:
         return self._clock() - self._paused_seconds
 
 
-def _learning(reading: Reading, wording: Wording) -> dict[str, float]:
+def _learning(reading: StepMetrics, wording: Wording) -> dict[str, float]:
     """Means over the updates since the last line. There are none if every one was dropped."""
-    tallies = reading.tallies
-    health = {"skipped_steps": int(tallies["skipped"]), "loss_scale": reading.loss_scale}
-    if not (updates := int(tallies["updates"])):
+    metric_sums = reading.metric_sums
+    health = {"skipped_steps": int(metric_sums["skipped"]), "loss_scale": reading.loss_scale}
+    if not (updates := int(metric_sums["updates"])):
         return health
-    grad_norm = float(tallies["grad_norm"]) / updates
-    return {**wording.summarise(tallies, updates), "grad_norm": grad_norm, **health}
+    grad_norm = float(metric_sums["grad_norm"]) / updates
+    return {**wording.training_metrics(metric_sums, updates), "grad_norm": grad_norm, **health}

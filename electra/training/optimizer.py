@@ -32,7 +32,7 @@ MUON_STEP_SIZE = 0.2
 class _Update(NamedTuple):
     """What one update needs besides the gradients."""
 
-    rate: tf.Tensor
+    lr: tf.Tensor
     gradient_scale: tf.Tensor
     first_correction: tf.Tensor
     second_correction: tf.Tensor
@@ -44,16 +44,16 @@ class Optimizer:
         self,
         weights: Mapping[str, tf.Variable],
         recipe: Recipe,
-        rate_scales: Mapping[str, np.ndarray],
+        lr_scales: Mapping[str, np.ndarray],
         buckets: Buckets = NO_BUCKETS,
     ) -> None:
-        """`weights` are by bucket. `rate_scales` multiply the rate of the single weights that they
+        """`weights` are by bucket. `lr_scales` multiply the rate of the single weights that they
         name, by broadcasting."""
-        self.rate_scales = dict(rate_scales)
+        self.lr_scales = dict(lr_scales)
         for bucket, names in buckets.members.items():
-            if rate_scales.keys() & set(names):
-                each = np.array([rate_scales.get(name, 1) for name in names], np.float32)
-                self.rate_scales[bucket] = each.reshape(-1, *[1] * (weights[bucket].shape.rank - 1))
+            if lr_scales.keys() & set(names):
+                each = np.array([lr_scales.get(name, 1) for name in names], np.float32)
+                self.lr_scales[bucket] = each.reshape(-1, *[1] * (weights[bucket].shape.rank - 1))
         self.buckets = buckets
         self.weights = weights
         self.recipe = recipe
@@ -71,19 +71,19 @@ class Optimizer:
     def apply(
         self,
         gradients: Mapping[str, tf.Tensor],
-        rate: tf.Tensor,
+        lr: tf.Tensor,
         gradient_scale: tf.Tensor,
         keep: tf.Tensor,
     ) -> None:
         """Step along `gradient_scale × gradients`. Where `keep` is false, nothing changes."""
         count = tf.cast(self.updates + 1, tf.float32)
         first, second = (1 / (1 - beta**count) for beta in (self.recipe.beta1, self.recipe.beta2))
-        update = _Update(rate, gradient_scale, first, second, keep)
+        update = _Update(lr, gradient_scale, first, second, keep)
         for name, weight in self.weights.items():
             moments = self.first_moments[name], self.second_moments[name]
             own = update
-            if name in self.rate_scales:
-                own = update._replace(rate=rate * self.rate_scales[name])
+            if name in self.lr_scales:
+                own = update._replace(lr=lr * self.lr_scales[name])
             is_matrix = weight.shape.rank - (name in self.buckets.members) > 1
             in_layer = is_layer_matrix(self.buckets.first_member(name))
             by_muon = self.recipe.optimizer == "muon" and in_layer
@@ -125,7 +125,7 @@ def _update_weight(
         step += recipe.weight_decay * weight
         if recipe.optimizer == "lamb":
             step *= _trust_ratio(_norms(weight), _norms(step))
-    assign(weight, weight - update.rate * step)
+    assign(weight, weight - update.lr * step)
 
 
 def global_norm(gradients: Iterable[tf.Tensor], alike_on_any_cores: bool) -> tf.Tensor:

@@ -3,7 +3,7 @@
 from electra.config.schema import Recipe
 
 
-def rate_share(step: int, steps: int, warmup_steps: int, recipe: Recipe) -> float:
+def lr_multiplier(step: int, steps: int, warmup_steps: int, recipe: Recipe) -> float:
     """The share of the peak rate at `step`, counted from 0. No step is wasted on a rate of zero."""
     if step < warmup_steps:
         return (step + 1) / warmup_steps

@@ -15,11 +15,11 @@ from data_prep.manifest import Manifest
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.config.schema import Config
-from electra.distributed.process_group import Team
+from electra.distributed.process_group import ProcessGroup
 from electra.hub.card import model_card
 from electra.hub.export import export_networks
 from electra.planning import display
-from electra.planning.estimate import estimate, fit_to_time, misfits
+from electra.planning.estimate import estimate, fit_to_time, plan_warnings
 from electra.planning.micro_batch import even_split
 from electra.progress import announce
 from electra.report.page import write_report
@@ -32,7 +32,7 @@ from electra.training.engine import Engine
 from electra.training.follower import Assignment, assign
 from electra.training.monitor import Monitor
 from electra.training.signals import stop_requests
-from electra.training.trainer import Diverged, Loop, OnPlateau
+from electra.training.trainer import Diverged, OnPlateau, Trainer
 from electra.units import counted, format_duration
 
 RESTART_RATE_SHARE = 1 / 3
@@ -45,7 +45,7 @@ class Session:
     shards: Manifest | Course
     """Shards to pretrain on, or any other course."""
     hardware: Hardware
-    team: Team
+    group: ProcessGroup
     started: float
     """When the command began, on the monotonic clock."""
     stop_after: int | None = None
@@ -87,7 +87,7 @@ class Session:
         """For memory that runs out after the rehearsal, as when another program takes some."""
         problem = f"{self.hardware.device.name} ran out of memory"
         # The other workers are by now waiting in an all-reduce, and cannot be told.
-        if max(self._micro_batches, default=1) == 1 or self.team.size > 1:
+        if max(self._micro_batches, default=1) == 1 or self.group.world_size > 1:
             raise UserError(
                 f"{problem}. Free some, or run the same command with a lower --set micro_batch, "
                 "which resumes. If that is 1 already, choose a smaller model."
@@ -108,11 +108,11 @@ class Session:
         with closing(Logs(self.run, done, parameters, self.wandb_project)) as logs:
             monitor = Monitor(plan, engine, logs)
             monitor.latest |= dllog.last_training_line(self.run.log)
-            loop = Loop(
+            loop = Trainer(
                 plan, self.config.job, engine, monitor, logs, self.run.checkpoints, self._age, done
             )
             loop.after_evaluation = partial(self._course.keep_evaluation, self.run, engine)
-            with closing(monitor.screen), stop_requests() as signals:
+            with closing(monitor.bar), stop_requests() as signals:
                 loop.train(self.stop_after or math.inf, signals)
                 self.run.checkpoints.wait()
             if loop.done == loop.plan.steps:
@@ -138,19 +138,19 @@ class Session:
             weights = self._course.starting_weights(plan, self.config.job.init_from)
 
         expected = estimate(plan, self.config, self.hardware)
-        for note in misfits(plan, self.config, expected):
+        for note in plan_warnings(plan, self.config, expected):
             warn(note)
         expected = replace(expected, micro_batches=self._micro_batches or expected.micro_batches)
         announce("Compiling the step and timing it.")
         place, compress = self._course.whereabouts(), self.config.job.compress_gradients
-        assign(self.team, Assignment(self.config, plan, *place, progress.step, self.stop_after))
-        engine = self._course.engine(plan, expected, weights, self.team, compress)
+        assign(self.group, Assignment(self.config, plan, *place, progress.step, self.stop_after))
+        engine = self._course.engine(plan, expected, weights, self.group, compress)
         if checkpoint:
             engine.trainer.restore(checkpoint.state)
-        engine.trainer.adopt_chiefs_state()
+        engine.trainer.broadcast_state()
 
         engine = replace(engine, measured=replace(engine.measured, start_up_seconds=self._age()))
-        plan = self.team.chiefs(fit_to_time(plan, engine.measured, progress.step), Plan)
+        plan = self.group.broadcast_object(fit_to_time(plan, engine.measured, progress.step), Plan)
         if not checkpoint:
             self.run.write_plan(plan, engine.measured)
             announce(f"\n{display.plan_text(plan, engine.measured)}")
@@ -158,7 +158,7 @@ class Session:
         announce(f"{display.eta_line(left, engine.measured)}\n")
         return plan, engine, progress.step
 
-    def _finish(self, loop: Loop, logs: Logs) -> None:
+    def _finish(self, loop: Trainer, logs: Logs) -> None:
         plan, engine, scores = loop.plan, loop.engine, loop.scores
         if plan.time_limit:
             self.run.write_plan(plan, engine.measured)

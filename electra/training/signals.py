@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from electra.distributed.process_group import Team
+from electra.distributed.process_group import ProcessGroup
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 SECONDS_BETWEEN_VOTES = 1.0
@@ -33,13 +33,13 @@ def stop_requests() -> Iterator[list[signal.Signals]]:
 class StopVote:
     """Makes every worker stop before the same micro-batch, whichever of them got the signal."""
 
-    def __init__(self, team: Team, received: list[signal.Signals]) -> None:
-        self._team, self._received = team, received
+    def __init__(self, group: ProcessGroup, received: list[signal.Signals]) -> None:
+        self._group, self._received = group, received
         self._gap = self._countdown = 1
         self._voted_at = time.monotonic()
 
     def __call__(self) -> bool:
-        if self._team.size == 1:
+        if self._group.world_size == 1:
             return bool(self._received)
         self._countdown -= 1
         if self._countdown:
@@ -47,7 +47,7 @@ class StopVote:
         # Clocks differ, so each vote also settles after how many micro-batches the next one comes.
         elapsed = time.monotonic() - self._voted_at
         gap = max(1, int(self._gap * min(2, SECONDS_BETWEEN_VOTES / elapsed)))
-        outcome = int(self._team.each(-self._received[0] if self._received else gap).min())
+        outcome = int(self._group.all_gather(-self._received[0] if self._received else gap).min())
         if outcome < 0:
             self._received.append(signal.Signals(-outcome))
         self._gap = self._countdown = outcome

@@ -8,7 +8,7 @@ from data_prep.manifest import Manifest
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
 from electra.config.plan import Plan
-from electra.data.loader import Feed
+from electra.data.loader import PretrainLoader
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class RandomRows:
         )
 
 
-def feed_for(plan: Plan, shards: Manifest | None, workers: int = 1) -> Feed:
+def loader_for(plan: Plan, shards: Manifest | None, workers: int = 1) -> PretrainLoader:
     """The first worker's rows: those of the shards, else random ones."""
     if shards:
-        return Feed.of_shards(plan, shards, workers=workers)
+        return PretrainLoader.of_shards(plan, shards, workers=workers)
     rows = {phase.seq_len: RandomRows(phase.seq_len, plan.vocab_size) for phase in plan.phases}
-    return Feed(plan, rows, Vocabulary(CONTROL_TOKENS, cased=False), workers=workers)
+    return PretrainLoader(plan, rows, Vocabulary(CONTROL_TOKENS, cased=False), workers=workers)

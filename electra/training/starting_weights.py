@@ -45,6 +45,6 @@ def _of_run(plan: Plan, shards: Manifest, source: Run) -> Arrays:
     if plan.recipe_settings.embeddings == "shared":
         raise own_embeddings(str(source.folder))
     for name, values in layout.split_by_network(weights)["discriminator"].items():
-        is_offset = name in (layout.WORDS, layout.POSITIONS)
+        is_offset = name in (layout.WORD_EMBEDDINGS, layout.POSITIONS)
         weights[f"discriminator.{name}"] = values * 0 if is_offset else values
     return weights

@@ -23,7 +23,7 @@ class Window:
         return self.seconds / self.steps
 
 
-class Pace:
+class ThroughputMeter:
     """Follows one phase at a time. Times are on a clock that stands still during evaluations."""
 
     def __init__(self, run_seconds: float) -> None:
@@ -50,7 +50,7 @@ class Pace:
         return Window(*(end - start for start, end in zip(first, last, strict=True)))
 
 
-def at_current_pace(expected: Estimate, phase_index: int, window: Window) -> Estimate:
+def at_current_speed(expected: Estimate, phase_index: int, window: Window) -> Estimate:
     """`expected`, with every phase as much slower or faster as the running one has proved."""
     drift = window.step_seconds / expected.step_seconds[phase_index]
     return replace(

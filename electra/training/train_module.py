@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from electra.config.schema import Recipe
-from electra.distributed.process_group import ALONE, Team
-from electra.model.cores import in_lanes
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
+from electra.model.cores import split_among_replicas
 from electra.model.fusion import compiled, repeated
 from electra.model.layout import Weights, is_layer_matrix
-from electra.model.options import PLAIN, Tactics
+from electra.model.options import PLAIN, EncoderOptions
 from electra.training.buckets import NO_BUCKETS, Buckets
 from electra.training.loss_scale import LossScale
 from electra.training.optimizer import Optimizer, global_norm, zeros_like
@@ -24,23 +24,23 @@ Call = tuple[Any, tuple[Any, ...]]
 """A `tf.function`, and arguments for it."""
 
 
-class Goal(Protocol):
+class LossFn(Protocol):
     """What a step minimises: pretraining's objective, or a fine-tuning task's."""
 
     @property
     def recipe(self) -> Recipe: ...
     @property
     def dtype(self) -> tf.DType: ...
-    def tally_shapes(self) -> Mapping[str, tuple[int, ...]]: ...
-    def rate_scales(self) -> Mapping[str, np.ndarray]: ...
+    def metric_shapes(self) -> Mapping[str, tuple[int, ...]]: ...
+    def lr_scales(self) -> Mapping[str, np.ndarray]: ...
     def __call__(self, stored: Weights, batch: Any, /) -> Any:
-        """The `loss` and `tallies` of a named tuple of arrays, each with the rows first."""
+        """The `loss` and `metric_sums` of a named tuple of arrays, each with the rows first."""
 
 
-class Reading(NamedTuple):
+class StepMetrics(NamedTuple):
     """What happened on the device since the last reading."""
 
-    tallies: dict[str, np.ndarray]
+    metric_sums: dict[str, np.ndarray]
     """Summed over the updates that were applied, with `updates`, `skipped` and `grad_norm`."""
     loss_scale: float
 
@@ -56,17 +56,17 @@ class Step:
     update: Any | None
     """Applies the sums. None where there is one micro-batch, and `accumulate` does it all."""
 
-    def __call__(self, batch: Any, rate: float) -> None:
-        loaded = self.load(batch, rate)
+    def __call__(self, batch: Any, lr: float) -> None:
+        loaded = self.load(batch, lr)
         for index in range(self.micro_batches):
             self.run(loaded, index)
 
-    def load(self, batch: Any, rate: float, keep: bool = True) -> tf.Tensor:
+    def load(self, batch: Any, lr: float, keep: bool = True) -> tf.Tensor:
         """Copy an update's input to the device, which waits for the update before it.
 
         With `keep` false, the step does all its work and changes nothing, which is how it is timed.
         """
-        return tf.constant(pack_input(batch, self.micro_batch, rate, keep))
+        return tf.constant(pack_input(batch, self.micro_batch, lr, keep))
 
     def run(self, loaded: tf.Tensor, index: int) -> None:
         """Queue a micro-batch, and after the last one the update. This does not wait."""
@@ -80,20 +80,20 @@ class Step:
         return [*calls, (self.update, ())] if self.update else calls
 
 
-class Trainer:
+class TrainModule:
     """Owns the weights, the optimizer and the running sums, which all stay on the device."""
 
     def __init__(
         self,
-        objective: Goal,
+        objective: LossFn,
         weights: Mapping[str, np.ndarray],
         xla: bool,
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
         compress: bool = False,
-        tactics: Tactics = PLAIN,
+        options: EncoderOptions = PLAIN,
     ) -> None:
-        self.objective, self.xla, self.team, self.tactics = objective, xla, team, tactics
-        self._exchanged_as = tf.float16 if compress and team.size > 1 else tf.float32
+        self.objective, self.xla, self.group, self.options = objective, xla, group, options
+        self._exchanged_as = tf.float16 if compress and group.world_size > 1 else tf.float32
         shapes = {name: values.shape for name, values in weights.items()}
         # Outside XLA, stacking the gradients would be one more pass over them.
         self.buckets = Buckets.by_shape(shapes) if xla else NO_BUCKETS
@@ -101,13 +101,13 @@ class Trainer:
         # Sorted, so that sums over the weights round the same way after a resume.
         self._weights = {name: tf.Variable(stacked[name]) for name in sorted(stacked)}
         self.optimizer = Optimizer(
-            self._weights, objective.recipe, objective.rate_scales(), self.buckets
+            self._weights, objective.recipe, objective.lr_scales(), self.buckets
         )
         self.loss_scale = LossScale(dynamic=tf.float16 in (objective.dtype, self._exchanged_as))
-        self._update_tallies = {
-            name: tf.Variable(tf.zeros(shape)) for name, shape in objective.tally_shapes().items()
+        self._update_metrics = {
+            name: tf.Variable(tf.zeros(shape)) for name, shape in objective.metric_shapes().items()
         }
-        self._tallies = zeros_like(self._update_tallies) | {
+        self._metric_sums = zeros_like(self._update_metrics) | {
             name: tf.Variable(0.0) for name in ("updates", "skipped", "grad_norm")
         }
         self._loss_was_finite = tf.Variable(True)
@@ -128,7 +128,7 @@ class Trainer:
         micro_batches = math.ceil(len(example[0]) / micro_batch)
         # Once there are sums, every phase uses them, and all share one compiled update. Workers
         # keep sums too, so that each can try its memory without calling on the others.
-        if micro_batches > 1 or self.team.size > 1:
+        if micro_batches > 1 or self.group.world_size > 1:
             self.reserve_gradient_sums()
         update = self._finish_update if self._gradient_sums else None
         specs = example._make(
@@ -147,13 +147,13 @@ class Trainer:
     def host_weights(self) -> dict[str, np.ndarray]:
         return self.buckets.unstack({name: each.numpy() for name, each in self._weights.items()})
 
-    def read(self) -> Reading:
+    def read(self) -> StepMetrics:
         """Wait for the device, and take the sums made since the last reading."""
-        tallies = {
-            name: np.array(total.numpy(), np.float64) for name, total in self._tallies.items()
+        metric_sums = {
+            name: np.array(total.numpy(), np.float64) for name, total in self._metric_sums.items()
         }
-        _clear(self._tallies)
-        return Reading(tallies, float(self.loss_scale.value()))
+        _clear(self._metric_sums)
+        return StepMetrics(metric_sums, float(self.loss_scale.value()))
 
     def overflow_streak(self) -> int:
         """How many of the latest updates in a row were dropped. Waits for the device."""
@@ -164,12 +164,12 @@ class Trainer:
         return bool(self._loss_was_finite)
 
     def wait(self) -> None:
-        self._update_tallies["total_loss"].numpy()
+        self._update_metrics["total_loss"].numpy()
 
     def abandon_update(self) -> None:
         """Forget the micro-batches of an update that will not be finished."""
         self._clear_sums()
-        _clear(self._update_tallies)
+        _clear(self._update_metrics)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that a checkpoint needs, copied to the host, and by weight."""
@@ -181,17 +181,17 @@ class Trainer:
         for name, variable in self.variables().items():
             variable.assign(stacked[name])
 
-    def adopt_chiefs_state(self) -> None:
-        if self.team.size > 1:
+    def broadcast_state(self) -> None:
+        if self.group.world_size > 1:
             for variable in self.variables().values():
-                variable.assign(self.team.chiefs_array(np.asarray(variable.numpy())))
+                variable.assign(self.group.broadcast(np.asarray(variable.numpy())))
 
     def variables(self) -> dict[str, tf.Variable]:
         groups = {
             "weights": self._weights,
             "optimizer": self.optimizer.variables(),
             "loss_scale": self.loss_scale.variables(),
-            "tallies": self._tallies,
+            "tallies": self._metric_sums,
         }
         return {
             f"{group}/{name}": variable
@@ -238,61 +238,62 @@ class Trainer:
             for name, weight in stored.items()
         }
         count = sum(weight.shape.num_elements() for weight in weights.values())
-        lanes = [batch] if self.xla else in_lanes(batch, count * dtype.size)
-        work = repeated(self._lane) if len(lanes) > 1 else self._lane
-        tallies, gradients = tf.nest.map_structure(
-            lambda *parts: functools.reduce(tf.add, parts), *(work(weights, lane) for lane in lanes)
+        replicas = [batch] if self.xla else split_among_replicas(batch, count * dtype.size)
+        work = repeated(self._replica_gradients) if len(replicas) > 1 else self._replica_gradients
+        metric_sums, gradients = tf.nest.map_structure(
+            lambda *parts: functools.reduce(tf.add, parts),
+            *(work(weights, replica) for replica in replicas),
         )
-        for name, tally in tallies.items():
-            self._update_tallies[name].assign_add(tally)
+        for name, total in metric_sums.items():
+            self._update_metrics[name].assign_add(total)
         return self.buckets.stack(gradients, tf.stack)
 
-    def _lane(self, weights: Weights, batch: Any) -> tuple[dict[str, tf.Tensor], ...]:
-        with tf.GradientTape(watch_accessed_variables=False) as tape, self.tactics.applied():
+    def _replica_gradients(self, weights: Weights, batch: Any) -> tuple[dict[str, tf.Tensor], ...]:
+        with tf.GradientTape(watch_accessed_variables=False) as tape, self.options.applied():
             tape.watch(weights)
             outcome = self.objective(weights, batch)
         gradients = tape.gradient(outcome.loss, weights, self.loss_scale.value(), "zero")
-        return outcome.tallies, tf.nest.map_structure(tf.convert_to_tensor, gradients)
+        return outcome.metric_sums, tf.nest.map_structure(tf.convert_to_tensor, gradients)
 
     def _update_from_sums(self) -> None:
         def update() -> None:
             self._update({name: total.value() for name, total in self._gradient_sums.items()})
             self._clear_sums()
 
-        if self.team.size > 1:
-            self._sum_over_workers()
+        if self.group.world_size > 1:
+            self._all_reduce()
         self._under_xla(update)()
 
     def _clear_sums(self) -> None:
         _clear(self._gradient_sums)
         self._micro_batches_done.assign(0)
 
-    def _sum_over_workers(self) -> None:
-        """The one all-reduce of an update, outside XLA. The tallies travel with the gradients."""
-        sums = self.team.fused_sum(
+    def _all_reduce(self) -> None:
+        """The one all-reduce of an update, outside XLA. The metrics travel with the gradients."""
+        sums = self.group.all_reduce_fused(
             {name: tf.cast(own, self._exchanged_as) for name, own in self._gradient_sums.items()}
-            | {name: tally.value() for name, tally in self._update_tallies.items()}
+            | {name: total.value() for name, total in self._update_metrics.items()}
         )
-        for name, variable in (self._gradient_sums | self._update_tallies).items():
+        for name, variable in (self._gradient_sums | self._update_metrics).items():
             variable.assign(tf.cast(sums[name], tf.float32))
 
     def _update(self, gradients: dict[str, tf.Tensor]) -> None:
-        rate, keep = self._header[0], self._header[1] > 0
+        lr, keep = self._header[0], self._header[1] > 0
         scale = self.loss_scale.value()
         # Workers that clipped by different norms would drift apart.
-        norm = global_norm(gradients.values(), alike_on_any_cores=self.team.size > 1) / scale
-        loss_is_finite = tf.math.is_finite(self._update_tallies["total_loss"])
+        norm = global_norm(gradients.values(), alike_on_any_cores=self.group.world_size > 1) / scale
+        loss_is_finite = tf.math.is_finite(self._update_metrics["total_loss"])
         self._loss_was_finite.assign(loss_is_finite | ~keep)
         finite = loss_is_finite & tf.math.is_finite(norm)
         clipping = tf.minimum(1.0, self.objective.recipe.clip_norm / norm)
-        self.optimizer.apply(gradients, rate, clipping / scale, finite & keep)
+        self.optimizer.apply(gradients, lr, clipping / scale, finite & keep)
         self.loss_scale.adjust(finite, keep)
 
-        counted: dict[str, Any] = {**self._update_tallies, "updates": 1.0, "grad_norm": norm}
-        for name, tally in counted.items():
-            self._tallies[name].assign_add(tf.where(finite & keep, tally, 0.0))
-        self._tallies["skipped"].assign_add(tf.cast(~finite & keep, tf.float32))
-        _clear(self._update_tallies)
+        counted: dict[str, Any] = {**self._update_metrics, "updates": 1.0, "grad_norm": norm}
+        for name, total in counted.items():
+            self._metric_sums[name].assign_add(tf.where(finite & keep, total, 0.0))
+        self._metric_sums["skipped"].assign_add(tf.cast(~finite & keep, tf.float32))
+        _clear(self._update_metrics)
 
 
 def _clear(variables: Mapping[str, tf.Variable]) -> None:

@@ -15,7 +15,7 @@ from electra.runs.logs import Logs
 from electra.tasks.pretraining import verdict
 from electra.training.engine import Engine
 from electra.training.monitor import Monitor
-from electra.training.schedule import rate_share
+from electra.training.schedule import lr_multiplier
 from electra.training.signals import StopVote
 
 SECONDS_BETWEEN_SAVES = 600.0
@@ -35,7 +35,7 @@ class Diverged(UserError):
 
 
 @dataclass
-class Loop:
+class Trainer:
     plan: Plan
     job: Job
     engine: Engine
@@ -51,22 +51,22 @@ class Loop:
     after_evaluation: Callable[[int], None] = lambda step: None
 
     def __post_init__(self) -> None:
-        self._team = self.engine.trainer.team
+        self._group = self.engine.trainer.group
         self._saved_at = self.run_seconds()
         self._evaluations_done = self.plan.evaluations_before(self.done + 1)
 
     def train(self, most_steps: float, stop_requests: list[signal.Signals]) -> None:
         """Train to the plan's end, for `most_steps`, or until a stop is requested. Then save."""
         first, last = self.done, self.done + most_steps
-        should_stop = StopVote(self._team, stop_requests)
+        should_stop = StopVote(self._group, stop_requests)
         while self.done < min(self.plan.steps, last):
             phase, step = self.plan.locate(self.done)
             self.monitor.enter(self.plan, phase, self.done)
-            rate = phase.learning_rate * rate_share(
+            lr = phase.learning_rate * lr_multiplier(
                 step, phase.steps, phase.warmup_steps, self.plan.recipe_settings
             )
             compiled = self.engine.phases[phase.number].step
-            loaded = compiled.load(self.engine.feed.batch(phase, step), rate)
+            loaded = compiled.load(self.engine.loader.batch(phase, step), lr)
             for index in range(compiled.micro_batches):
                 if should_stop():
                     self.engine.trainer.abandon_update()
@@ -77,7 +77,7 @@ class Loop:
 
             ends_phase = step + 1 == phase.steps
             if step == 0 or ends_phase or self.done % self.job.log_every == 0:
-                self._log(rate)
+                self._log(lr)
             if ends_phase or self.done == last:
                 self.monitor.show(self.plan, self.done)
             if self._evaluation_is_due():
@@ -91,8 +91,8 @@ class Loop:
             self.after_evaluation(self.done)
         return None
 
-    def _log(self, rate: float) -> None:
-        self.monitor.log(self.plan, self.done, rate, self.engine.trainer.read())
+    def _log(self, lr: float) -> None:
+        self.monitor.log(self.plan, self.done, lr, self.engine.trainer.read())
         if self.engine.trainer.overflow_streak() >= LONGEST_OVERFLOW_STREAK:
             raise self._diverged()
 
@@ -115,7 +115,7 @@ class Loop:
         announce(f"      held out at step {self.done:,}: {scores}")
         training_loss = self.monitor.latest.get("masked_lm_loss")
         restarts = self._may_restart() and verdict.on_plateau(self.scores, training_loss)
-        if self._team.chiefs(restarts, bool):
+        if self._group.broadcast_object(restarts, bool):
             raise OnPlateau
 
     def _may_restart(self) -> bool:
@@ -148,7 +148,9 @@ class Loop:
     def _follow_the_clock(self) -> None:
         expected = replace(self.monitor.expected(), start_up_seconds=self.run_seconds())
         phases = fit_to_time(self.plan, expected, self.done).phases
-        self.plan = replace(self.plan, phases=self._team.chiefs(phases, tuple[PhasePlan, ...]))
+        self.plan = replace(
+            self.plan, phases=self._group.broadcast_object(phases, tuple[PhasePlan, ...])
+        )
 
     def _diverged(self) -> Diverged:
         if self.logs:

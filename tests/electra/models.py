@@ -10,7 +10,7 @@ import transformers
 from tests.electra.support import VOCABULARY
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-WORDS = [f"w{n}" for n in range(10, 40)]
+WORD_EMBEDDINGS = [f"w{n}" for n in range(10, 40)]
 
 
 def save_model(folder, architecture="ElectraModel", vocabulary=VOCABULARY, seed=0, **settings):
@@ -33,7 +33,7 @@ def write_reviews(path, count, seed=0):
     """A review is good if it has w1, and bad if it has w2."""
     draw, lines = random.Random(seed), ["text,label"]
     for _ in range(count):
-        words, good = draw.choices(WORDS, k=draw.randint(1, 12)), draw.random() < 0.5
+        words, good = draw.choices(WORD_EMBEDDINGS, k=draw.randint(1, 12)), draw.random() < 0.5
         words.insert(draw.randint(0, len(words)), "w1" if good else "w2")
         lines.append(f"{' '.join(words)},{'good' if good else 'bad'}")
     Path(path).write_text("\n".join(lines))
@@ -43,7 +43,7 @@ def write_questions(path, count, seed=0, unanswerable=0.0):
     """The answer is always "w1 w2", wherever that lies."""
     draw, paragraphs = random.Random(seed), []
     for number in range(count):
-        words, answers = draw.choices(WORDS, k=draw.randint(3, 30)), []
+        words, answers = draw.choices(WORD_EMBEDDINGS, k=draw.randint(3, 30)), []
         if draw.random() >= unanswerable:
             words.insert(draw.randint(0, len(words)), "W1 w2")
             answers = [{"text": "W1 w2", "answer_start": " ".join(words).index("W1 w2")}]

@@ -14,8 +14,8 @@ from data_prep.manifest import open_shards
 from data_prep.records import RowReader
 from electra.hub.pretrained import open_model
 from electra.runs.folder import Run
-from electra.tasks.pretraining.loss import Objective
-from electra.training.train_module import Trainer
+from electra.tasks.pretraining.loss import ElectraLoss
+from electra.training.train_module import TrainModule
 from tests.electra.support import ROOT, training_lines
 
 RELEASES = sorted((ROOT / "tests/fixtures").glob("*/"))
@@ -52,8 +52,8 @@ def test_the_same_command_finds_the_run_complete(electra):
 
 def test_the_checkpoint_holds_all_that_training_restores():
     plan, checkpoint = Run(Path("run")).plan(), Run(Path("run")).trained()
-    objective = Objective(plan.model, plan.recipe_settings, tf.float32)
-    trainer = Trainer(objective, checkpoint.weights, xla=False)
+    objective = ElectraLoss(plan.model, plan.recipe_settings, tf.float32)
+    trainer = TrainModule(objective, checkpoint.weights, xla=False)
     trainer.restore(checkpoint.state)
     np.testing.assert_equal(trainer.state(), dict(checkpoint.state))
 

@@ -23,7 +23,7 @@ from transformers import (
 from data_prep.build import build
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main
-from electra.data.loader import Feed
+from electra.data.loader import PretrainLoader
 from electra.model import layout
 from electra.runs.folder import Run
 from electra.tasks.pretraining.evaluator import HeldOut
@@ -78,14 +78,14 @@ def test_a_stop_a_signal_and_a_damaged_checkpoint_change_nothing(
     (folder,) = Path("results").iterdir()
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
-        batch = Feed.batch
+        batch = PretrainLoader.batch
 
         def terminated_in_phase_2(self, phase, step):
             if (phase.number, step) == (2, 7):
                 signal.raise_signal(signal.SIGTERM)
             return batch(self, phase, step)
 
-        patch.setattr(Feed, "batch", terminated_in_phase_2)
+        patch.setattr(PretrainLoader, "batch", terminated_in_phase_2)
         electra(*command)
     newest = folder / "checkpoints/step-00000047.safetensors"
     newest.write_bytes(newest.read_bytes()[:-100])
@@ -170,7 +170,8 @@ def test_evaluation_agrees_with_transformers_on_the_export(electra, finished, sh
 
     def logits(network, ids):
         inputs = (
-            torch.tensor(each).long() for each in (ids, batch.token_weights > 0, batch.segments)
+            torch.tensor(each).long()
+            for each in (ids, batch.token_weights > 0, batch.token_type_ids)
         )
         return network(*inputs).logits.detach()
 

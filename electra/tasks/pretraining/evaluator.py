@@ -20,14 +20,14 @@ from electra.config.plan import Plan
 from electra.data.hashing import hash_together, uniform
 from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.data.shuffle import ShuffledRows
-from electra.distributed.process_group import ALONE, Team
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.cores import call_each
 from electra.model.fusion import with_weights
 from electra.model.init import logit, unigram_distribution
 from electra.model.layout import DETECTOR_BIAS, Weights
-from electra.model.options import PLAIN, Tactics
+from electra.model.options import PLAIN, EncoderOptions
 from electra.tasks.pretraining import metrics
-from electra.tasks.pretraining.loss import Objective, detect, detection_histogram
+from electra.tasks.pretraining.loss import ElectraLoss, detect, detection_histogram
 
 MASK_PROB = 0.15
 TOKENS_AT_ONCE = 2_048
@@ -76,21 +76,21 @@ class HeldOut:
         )
 
 
-class Evaluator:
+class ElectraEvaluator:
     def __init__(
         self,
-        objective: Objective,
+        objective: ElectraLoss,
         weights: Callable[[], Weights],
         held_out: HeldOut,
         micro_batch: int,
         xla: bool,
-        team: Team = ALONE,
-        tactics: Tactics = PLAIN,
+        group: ProcessGroup = SINGLE_PROCESS,
+        options: EncoderOptions = PLAIN,
     ) -> None:
-        self._team = team
+        self._group = group
         self._objective = replace(objective, recipe=replace(objective.recipe, dropout=0.0))
         self._unigram_loss = held_out.unigram_loss
-        own = worker_rows(held_out.rows, team.rank, team.size)
+        own = worker_rows(held_out.rows, group.rank, group.world_size)
         self.micro_batches = list(
             zip(
                 split_batch(take_rows(held_out.batch, own.start, own.stop), micro_batch),
@@ -99,22 +99,22 @@ class Evaluator:
             )
         )
         self._first_rows = take_rows(held_out.batch, own.start, own.start + SAMPLE_ROWS)
-        self.tally = with_weights(tactics.applied()(self._tally), weights, xla)
+        self.forward = with_weights(options.applied()(self._forward), weights, xla)
 
     def __call__(self) -> dict[str, float]:
-        parts = call_each(self.tally, self.micro_batches)
+        parts = call_each(self.forward, self.micro_batches)
         self._seen = [
             np.concatenate([part[name] for part in parts[:SAMPLE_ROWS]])
             for name in ("corrupted", "suspicion")
         ]
         totals = {
-            name: self._team.total(np.sum([part[name] for part in parts], axis=0))
-            for name in (*self._objective.tally_shapes(), "probe")
+            name: self._group.all_reduce_on_host(np.sum([part[name] for part in parts], axis=0))
+            for name in (*self._objective.metric_shapes(), "probe")
         }
         probe = totals.pop("probe")
         shares = totals["detections"].sum(axis=1) / (totals["detections"].sum() or 1)
         return {
-            **metrics.summarise(totals, batches=1),
+            **metrics.training_metrics(totals, batches=1),
             "unigram_loss": self._unigram_loss,
             "always_original_accuracy": float(100 * shares[0]),
             "base_rate_loss": float(-sum(share * np.log(share) for share in shares if share)),
@@ -137,17 +137,17 @@ class Evaluator:
             if row[-1].any()
         ]
 
-    def _tally(self, stored: Weights, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
+    def _forward(self, stored: Weights, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
         weights = dict(stored)
         # Trained with more masks, the discriminator expects more replacements than it will meet.
         weights[DETECTOR_BIAS] += logit(MASK_PROB) - logit(self._objective.recipe.mask_prob)
         _, discriminator = self._objective.encoders(weights)
-        real = batch.token_weights > 0
-        logits = detect(discriminator, probe.ids, batch.segments, real, batch.keys)
+        attention_mask = batch.token_weights > 0
+        logits = detect(discriminator, probe.ids, batch.token_type_ids, attention_mask, batch.keys)
         replaced = probe.ids != batch.ids
         outcome = self._objective(weights, batch)
         return {
-            **outcome.tallies,
+            **outcome.metric_sums,
             "corrupted": outcome.corrupted,
             "suspicion": tf.sigmoid(outcome.logits),
             "probe": detection_histogram(logits, replaced, probe.token_weights),
@@ -165,5 +165,5 @@ def evaluate_weights(
         )
     variables = {name: tf.Variable(values) for name, values in weights.items()}
     micro_batch = max(1, TOKENS_AT_ONCE // held_out.seq_len)
-    objective = Objective(plan.model, plan.recipe_settings)
-    return Evaluator(objective, lambda: variables, held_out, micro_batch, hardware.xla)()
+    objective = ElectraLoss(plan.model, plan.recipe_settings)
+    return ElectraEvaluator(objective, lambda: variables, held_out, micro_batch, hardware.xla)()

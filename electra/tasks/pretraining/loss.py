@@ -9,17 +9,17 @@ from electra.config.schema import Model, Recipe
 from electra.data.masking import Batch
 from electra.model import layout, noise
 from electra.model.encoder import Encoder
-from electra.model.init import Arrays, rate_scales
-from electra.model.layout import GENERATOR_WORDS, Weights
+from electra.model.init import Arrays, lr_scales
+from electra.model.layout import GENERATOR_WORD_EMBEDDINGS, Weights
 from electra.model.options import IN_FORCE
 from electra.model.vocabulary_head import predict_tokens, tied
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
 
 
-class Outcome(NamedTuple):
+class LossOutput(NamedTuple):
     loss: tf.Tensor
-    tallies: dict[str, tf.Tensor]
-    """Sums that add up over micro-batches and steps. `scores.summarise` turns them into metrics."""
+    metric_sums: dict[str, tf.Tensor]
+    """Sums that add up over micro-batches and steps. See `training_metrics`."""
     corrupted: tf.Tensor
     """The ids that the discriminator saw."""
     logits: tf.Tensor = None
@@ -27,24 +27,26 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Objective:
+class ElectraLoss:
     model: Model
     recipe: Recipe
     dtype: tf.DType = tf.float32
 
-    def __call__(self, stored: Weights, batch: Batch) -> Outcome:
+    def __call__(self, stored: Weights, batch: Batch) -> LossOutput:
         """This batch's part of the loss: its weights sum to one over a whole global batch."""
-        to_look_up, to_score = tied(stored[GENERATOR_WORDS], dtype=self.dtype)
-        generator, discriminator = self.encoders({**stored, GENERATOR_WORDS: to_look_up})
+        to_look_up, to_score = tied(stored[GENERATOR_WORD_EMBEDDINGS], dtype=self.dtype)
+        generator, discriminator = self.encoders({**stored, GENERATOR_WORD_EMBEDDINGS: to_look_up})
         generator_keys, sample_keys, discriminator_keys = (
             noise.fork(batch.keys, stream) for stream in range(3)
         )
-        real = batch.token_weights > 0
+        attention_mask = batch.token_weights > 0
         originals = _flat(tf.gather(batch.ids, batch.positions, batch_dims=1))
         position_weights = _flat(batch.position_weights)
-        indices = _flat(batch.positions + real.shape[1] * tf.range(real.shape[0])[:, None])
+        indices = _flat(
+            batch.positions + attention_mask.shape[1] * tf.range(attention_mask.shape[0])[:, None]
+        )
 
-        hidden = generator(batch.masked_ids, batch.segments, real, generator_keys)
+        hidden = generator(batch.masked_ids, batch.token_type_ids, attention_mask, generator_keys)
         prediction = predict_tokens(
             token_states(generator, tf.gather(hidden, indices)),
             to_score,
@@ -56,16 +58,18 @@ class Objective:
 
         samples = tf.where(position_weights > 0, prediction.sample, originals)
         corrupted = tf.tensor_scatter_nd_update(_flat(batch.ids), indices[:, None], samples)
-        corrupted = tf.reshape(corrupted, real.shape)
+        corrupted = tf.reshape(corrupted, attention_mask.shape)
         # A sample that happens to be right counts as original.
         replaced = corrupted != batch.ids
-        logits = detect(discriminator, corrupted, batch.segments, real, discriminator_keys)
+        logits = detect(
+            discriminator, corrupted, batch.token_type_ids, attention_mask, discriminator_keys
+        )
         errors = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(replaced, tf.float32), logits)
 
         masked_lm_loss = -_weighted(prediction.log_prob, position_weights)
         disc_loss = _weighted(errors, batch.token_weights)
         loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
-        tallies = {
+        metric_sums = {
             "total_loss": loss,
             "masked_lm_loss": masked_lm_loss,
             "disc_loss": disc_loss,
@@ -75,19 +79,19 @@ class Objective:
             "sample_is_right": _weighted(prediction.sample == originals, position_weights),
             "detections": detection_histogram(logits, replaced, batch.token_weights),
         }
-        return Outcome(loss, tallies, corrupted, logits)
+        return LossOutput(loss, metric_sums, corrupted, logits)
 
     @staticmethod
-    def tally_shapes() -> dict[str, tuple[int, ...]]:
+    def metric_shapes() -> dict[str, tuple[int, ...]]:
         sums = ("total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right")
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
-    def rate_scales(self) -> Arrays:
-        return rate_scales(self.model, self.recipe)
+    def lr_scales(self) -> Arrays:
+        return lr_scales(self.model, self.recipe)
 
     def encoders(self, stored: Weights) -> tuple[Encoder, Encoder]:
         weights = layout.split_by_network(stored, detach=tf.stop_gradient)
-        vocab_size = weights["generator"][layout.WORDS].shape[0]
+        vocab_size = weights["generator"][layout.WORD_EMBEDDINGS].shape[0]
         generator, discriminator = (
             Encoder(network, weights[role], self.dtype, self.recipe.dropout)
             for role, network in layout.networks(self.model, vocab_size).items()
@@ -108,10 +112,16 @@ def detector_logits(discriminator: Encoder, hidden: tf.Tensor) -> tf.Tensor:
 
 
 def detect(
-    discriminator: Encoder, ids: tf.Tensor, segments: tf.Tensor, real: tf.Tensor, keys: tf.Tensor
+    discriminator: Encoder,
+    ids: tf.Tensor,
+    token_type_ids: tf.Tensor,
+    attention_mask: tf.Tensor,
+    keys: tf.Tensor,
 ) -> tf.Tensor:
     """For each token, the logit that it was replaced."""
-    logits = detector_logits(discriminator, discriminator(ids, segments, real, keys))
+    logits = detector_logits(
+        discriminator, discriminator(ids, token_type_ids, attention_mask, keys)
+    )
     return tf.reshape(tf.cast(logits, tf.float32), ids.shape)
 
 

@@ -9,16 +9,16 @@ DETECTION_BINS = 2048
 DETECTION_LIMIT = 8.0
 
 
-def summarise(tallies: Mapping[str, np.ndarray], batches: int) -> dict[str, float]:
+def training_metrics(metric_sums: Mapping[str, np.ndarray], batches: int) -> dict[str, float]:
     """Means over `batches` global batches. Accuracies are percentages."""
-    mean = {name: float(np.sum(total)) / batches for name, total in tallies.items()}
+    mean = {name: float(np.sum(total)) / batches for name, total in metric_sums.items()}
     return {
         "total_loss": mean["total_loss"],
         "masked_lm_accuracy": 100 * mean["best_is_right"],
         "masked_lm_loss": mean["masked_lm_loss"],
         "sampled_masked_lm_accuracy": 100 * mean["sample_is_right"],
         "disc_loss": mean["disc_loss"],
-        **detection_scores(tallies["detections"]),
+        **detection_scores(metric_sums["detections"]),
     }
 
 

@@ -141,7 +141,7 @@ def test_a_failed_rebuild_leaves_the_old_set_whole(command):
 def peak_memory(*args):
     """Of the command's largest process, in bytes, and what it printed."""
     peak = 0
-    setup = "import data_prep.common.console; data_prep.common.console.SECONDS_BETWEEN_PLAIN_LINES = 0.5"
+    setup = "from data_prep.common import console; console.SECONDS_BETWEEN_PLAIN_LINES = 0.5"
     with start(*args, "--workers", 2, setup=setup) as process:
         while process.poll() is None:
             try:

@@ -11,15 +11,15 @@ import tensorflow as tf
 from electra.bench.program import lower, lower_call
 from electra.config.presets import load_config
 from electra.model.init import initial_weights
-from electra.model.options import Tactics
+from electra.model.options import EncoderOptions
 from electra.planning import costs
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.planner import plan_budget
 from electra.runtime.cuda import is_older_than
 from electra.runtime.startup import NEWEST_TENSORFLOW
-from electra.tasks.pretraining.loss import Objective
-from electra.training.stand_in import feed_for
-from electra.training.train_module import Trainer
+from electra.tasks.pretraining.loss import ElectraLoss
+from electra.training.stand_in import loader_for
+from electra.training.train_module import TrainModule
 
 # Neither the vocabulary nor the 3 × 19 masked positions come in multiples of 8.
 ROWS, SEQ_LEN, MASKED, VOCAB_SIZE, PADDED_VOCAB_SIZE = 3, 128, 57, 1_001, 1_024
@@ -38,11 +38,11 @@ def outside_xla(function, arguments):
 def lowered(dtype, recompute=False, float8=False):
     settings = {"recipe": "reference", "layers": 1, "global_batch": ROWS, "phase2.passes": 0}
     config = load_config("tiny", settings)
-    plan = plan_budget(config, replace(Corpus.imagined(10**6, config), vocab_size=VOCAB_SIZE))
+    plan = plan_budget(config, replace(CorpusStats.imagined(10**6, config), vocab_size=VOCAB_SIZE))
     weights = initial_weights(plan.model, plan.recipe_settings, tf.ones(VOCAB_SIZE).numpy(), 0)
-    objective = Objective(plan.model, plan.recipe_settings, dtype)
-    trainer = Trainer(objective, weights, xla=True, tactics=Tactics(recompute, float8))
-    batch = feed_for(plan, None).batch(plan.phases[0], 0)
+    objective = ElectraLoss(plan.model, plan.recipe_settings, dtype)
+    trainer = TrainModule(objective, weights, xla=True, options=EncoderOptions(recompute, float8))
+    batch = loader_for(plan, None).batch(plan.phases[0], 0)
     return plan, lower(trainer, batch, 1e-3), trainer.compile_step(batch, ROWS), (trainer, batch)
 
 
@@ -91,11 +91,13 @@ def test_muons_products_do_not_grow_with_the_layers():
     counts = []
     for layers in (1, 3):
         config = load_config("tiny", {"layers": layers, "global_batch": 2})
-        plan = plan_budget(config, replace(Corpus.imagined(10**6, config), vocab_size=VOCAB_SIZE))
+        plan = plan_budget(
+            config, replace(CorpusStats.imagined(10**6, config), vocab_size=VOCAB_SIZE)
+        )
         weights = {
             name: np.zeros(shape, "f4") for name, shape in costs.trained_shapes(plan).items()
         }
-        trainer = Trainer(Objective(plan.model, plan.recipe_settings), weights, xla=True)
-        step = trainer.compile_step(feed_for(plan, None).batch(plan.phases[0], 0), 1)
+        trainer = TrainModule(ElectraLoss(plan.model, plan.recipe_settings), weights, xla=True)
+        step = trainer.compile_step(loader_for(plan, None).batch(plan.phases[0], 0), 1)
         counts.append(len(lower_call(step.update, ()).products()))
     assert 0 < counts[0] == counts[1] <= 120

@@ -12,11 +12,16 @@ OVERFLOWING_STEP = 3
 
 if __name__ == "__main__":
     startup.import_tensorflow()
-    from electra.data.loader import Feed
+    from electra.data.loader import PretrainLoader
     from electra.training import loss_scale
-    from electra.training.trainer import Loop
+    from electra.training.trainer import Trainer
 
-    rank, real_batch, real_train, rows = int(os.environ["RANK"]), Feed.batch, Loop.train, {}
+    rank, real_batch, real_train, rows = (
+        int(os.environ["RANK"]),
+        PretrainLoader.batch,
+        Trainer.train,
+        {},
+    )
 
     def batch(self, phase, step):
         made = real_batch(self, phase, step)
@@ -30,6 +35,6 @@ if __name__ == "__main__":
         state = self.engine.trainer.state()
         np.savez(f"worker{rank}.npz", rows=np.concatenate(list(rows.values())), **state)
 
-    Feed.batch, Loop.train = batch, train
+    PretrainLoader.batch, Trainer.train = batch, train
     loss_scale.INITIAL_SCALE = 64.0  # Low enough that no other step overflows.
     sys.exit(main())

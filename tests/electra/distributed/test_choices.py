@@ -10,10 +10,10 @@ import tensorflow as tf
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware, gpu
 from electra.config.presets import load_config
-from electra.distributed.backends import choose_engine
+from electra.distributed.backends import choose_backend
 from electra.distributed.devices import gpu_at, gpu_of_each_worker, parse_devices, usable_gpus
-from electra.distributed.process_group import Team
-from electra.distributed.rank_info import Place, find_place
+from electra.distributed.process_group import ProcessGroup
+from electra.distributed.rank_info import RankInfo, find_rank_info
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.training.engine import prepare_engine
@@ -21,11 +21,11 @@ from tests.electra.support import corpus_of
 
 SLURM = "SLURM_PROCID=9 SLURM_STEP_NUM_TASKS=16 SLURM_LOCALID=1 SLURM_JOB_ID=2 SLURM_STEP_ID=1"
 UNLIKE = [gpu(name) for name in ("v100-32gb", "a100", "v100-32gb")]
-OWN = Place(0, 2, 0, "electra", ("127.0.0.1", 0))
+OWN = RankInfo(0, 2, 0, "electra", ("127.0.0.1", 0))
 
 
 def place_of(variables):
-    return find_place(dict(word.split("=") for word in variables.split()))
+    return find_rank_info(dict(word.split("=") for word in variables.split()))
 
 
 @pytest.mark.parametrize(
@@ -33,10 +33,13 @@ def place_of(variables):
     [
         ("SLURM_PROCID=0 SLURM_NTASKS=8", None),  # A batch script, which is not a step.
         ("RANK=0 WORLD_SIZE=1", None),
-        (f"{SLURM} SLURM_STEP_NODELIST=n[07-09],x", Place(9, 16, 1, "srun", ("n07", 20_033))),
-        (f"{SLURM} SLURM_STEP_NODELIST=n07", Place(9, 16, 1, "srun", ("127.0.0.1", 20_033))),
-        (f"{SLURM} HOROVOD_RANK=1 HOROVOD_SIZE=2", Place(1, 2, 0, "horovodrun", None)),
-        ("RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=7", Place(1, 2, 0, "WORLD_SIZE", ("a", 7))),
+        (f"{SLURM} SLURM_STEP_NODELIST=n[07-09],x", RankInfo(9, 16, 1, "srun", ("n07", 20_033))),
+        (f"{SLURM} SLURM_STEP_NODELIST=n07", RankInfo(9, 16, 1, "srun", ("127.0.0.1", 20_033))),
+        (f"{SLURM} HOROVOD_RANK=1 HOROVOD_SIZE=2", RankInfo(1, 2, 0, "horovodrun", None)),
+        (
+            "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=7",
+            RankInfo(1, 2, 0, "WORLD_SIZE", ("a", 7)),
+        ),
     ],
 )
 def test_the_place_comes_from_the_launchers_variables(variables, place):
@@ -71,15 +74,15 @@ def test_a_preset_makes_do_with_fewer_gpus_and_workers_does_not():
 
 
 def test_a_launched_process_takes_the_gpu_of_its_local_rank():
-    assert gpu_at(Place(9, 16, 1, "horovodrun", None), [3, 5]) == 5
+    assert gpu_at(RankInfo(9, 16, 1, "horovodrun", None), [3, 5]) == 5
     assert gpu_at(place_of(f"{SLURM} SLURM_GPUS_PER_TASK=1"), [0]) == 0
     with pytest.raises(UserError, match=r"at least 2 workers .* only 1"):
         gpu_at(place_of(SLURM), [3])
 
 
 def test_a_worker_without_the_gpu_that_the_others_have_is_named():
-    class WithOneOnItsCpu(Team):
-        def each(self, number):
+    class WithOneOnItsCpu(ProcessGroup):
+        def all_gather(self, number):
             return np.array([number, True, number])
 
     config = load_config("base")
@@ -97,12 +100,12 @@ def test_without_a_working_horovod_tensorflow_serves_unless_horovod_was_asked_fo
     monkeypatch.setitem(
         sys.modules, "horovod", None if state == "absent" else ModuleType("horovod")
     )
-    assert choose_engine(None, OWN) == "tf"
+    assert choose_backend(None, OWN) == "tf"
     assert ("not built for TensorFlow" in capsys.readouterr().err) == (state != "absent")
     with pytest.raises(UserError, match=r"scripts/install_horovod\.sh"):
-        choose_engine("horovod", OWN)
+        choose_backend("horovod", OWN)
     with pytest.raises(UserError, match="cannot find each other"):
-        choose_engine(None, Place(1, 2, 1, "horovodrun", None))
+        choose_backend(None, RankInfo(1, 2, 1, "horovodrun", None))
 
 
 @pytest.mark.parametrize(
@@ -113,8 +116,8 @@ def test_a_horovod_without_nccl_serves_only_cpus(gpus, nccl, engine, monkeypatch
     for name in ("horovod", "horovod.tensorflow"):
         monkeypatch.setitem(sys.modules, name, built)
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["GPU"] * gpus)
-    assert choose_engine(None, OWN) == engine
+    assert choose_backend(None, OWN) == engine
     assert ("no NCCL" in capsys.readouterr().err) == (engine == "tf")
     if engine == "tf":
         with pytest.raises(UserError, match="no NCCL"):
-            choose_engine("horovod", OWN)
+            choose_backend("horovod", OWN)

@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 import torch
 
-from electra.config.plan import Answering, Task
+from electra.config.plan import FinetuneConfig, QAConfig
 from electra.data.examples import Examples
 from electra.data.packing import Packing
-from electra.downstream.heads import TaskObjective
+from electra.downstream.heads import FinetuneLoss
 from electra.downstream.inference import Inference
 from electra.downstream.planning import fine_tuning_config, suited_to_word_table
 from electra.hub.pretrained import open_model
@@ -20,7 +20,7 @@ from tests.electra.support import VOCABULARY, recipe
 
 LENGTHS = (3, 20), (2, 6), (4, 9), (1, 5), (2, 5)
 SPANS = np.array([(6, 9), (0, 0), (6, 6), (3, 7), (8, 8)])
-ANSWERING = Answering(n_best=30, beam=30, max_answer_length=4, may_abstain=True)
+ANSWERING = QAConfig(n_best=30, beam=30, max_answer_length=4, may_abstain=True)
 
 
 def examples_with(targets):
@@ -44,7 +44,7 @@ def ours(task, weights, examples):
     variables = {name: tf.Variable(values) for name, values in weights.items()}
     with unfused():
         with tf.GradientTape() as tape:
-            loss = TaskObjective(network, task, recipe(dropout=0.0))(variables, batch).loss
+            loss = FinetuneLoss(network, task, recipe(dropout=0.0))(variables, batch).loss
         outputs = Inference(network, task, lambda: variables, examples).outputs()
     return float(loss), tape.gradient(loss, variables), outputs
 
@@ -68,7 +68,7 @@ def check_best_span(row, scores, first):
 )
 def test_classes_and_scores(labels, targets):
     model = save_model("model", "ElectraForSequenceClassification", num_labels=len(labels) or 1)
-    examples, task = examples_with(targets), Task("t", "labels", 32, labels)
+    examples, task = examples_with(targets), FinetuneConfig("t", "labels", 32, labels)
     loss, gradients, outputs = ours(task, open_model("model").weights, examples)
     theirs = [
         model(**inputs, labels=torch.tensor([target]))
@@ -80,7 +80,7 @@ def test_classes_and_scores(labels, targets):
 
 def test_spans():
     model, examples = save_model("model", "ElectraForQuestionAnswering"), examples_with(SPANS)
-    task = Task("t", "span", 32, answering=ANSWERING)
+    task = FinetuneConfig("t", "span", 32, answering=ANSWERING)
     loss, gradients, outputs = ours(task, open_model("model").weights, examples)
     losses = []
     for n, inputs in enumerate(one_by_one(examples)):
@@ -97,7 +97,7 @@ def test_spans():
 def test_the_joint_head_follows_its_formula():
     model, examples = save_model("model"), examples_with(SPANS)
     head = random_weights(layout.head_shapes("joint_span", 32, 0), 0, lambda *_: 0.3)
-    task = Task("t", "joint_span", 32, answering=ANSWERING)
+    task = FinetuneConfig("t", "joint_span", 32, answering=ANSWERING)
     loss, _, outputs = ours(task, open_model("model").weights | head, examples)
 
     def dense(name, *inputs):
@@ -134,9 +134,9 @@ def test_a_large_word_table_gets_a_rate_to_match(deviation, settings, gain):
 
 def test_the_rate_falls_with_each_layer_down():
     network = layout.Network(12, 32, 2, 24, 100, 32)
-    task = Task("t", "span", 32, layer_decay=0.8)
-    scales = TaskObjective(network, task, recipe(word_rate_gain=3.0)).rate_scales()
-    assert scales[layout.WORDS] == pytest.approx(3 * 0.8**14)
+    task = FinetuneConfig("t", "span", 32, layer_decay=0.8)
+    scales = FinetuneLoss(network, task, recipe(word_rate_gain=3.0)).lr_scales()
+    assert scales[layout.WORD_EMBEDDINGS] == pytest.approx(3 * 0.8**14)
     depths = {layout.POSITIONS: 0, f"{layout.PROJECTION}.bias": 0}
     depths |= {f"{layout.layer_name(n)}.output.dense.weight": n + 1 for n in (0, 1, 11)}
     for name, depth in depths.items():

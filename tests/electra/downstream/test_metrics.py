@@ -90,7 +90,7 @@ def by_definition(questions, predictions):
     return {name: 100 * np.mean(values) for name, values in scores.items()}
 
 
-WORDS = [
+WORD_EMBEDDINGS = [
     "a",
     "An",
     "the",
@@ -108,7 +108,7 @@ WORDS = [
     "–",
     "’",
 ]
-PHRASES = st.lists(st.sampled_from(WORDS), max_size=6).map("".join)
+PHRASES = st.lists(st.sampled_from(WORD_EMBEDDINGS), max_size=6).map("".join)
 
 
 @given(st.lists(st.tuples(PHRASES, st.lists(PHRASES, max_size=3)), min_size=1, max_size=4))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from electra.config.plan import PhasePlan
 from electra.data.examples import Examples, sentence_examples
 from electra.data.packing import EMPTY, Packing
-from electra.distributed.process_group import Team
-from electra.downstream.course import PackedFeed
+from electra.distributed.process_group import ProcessGroup
+from electra.downstream.course import FinetuneLoader
 from tests.electra.support import VOCABULARY
 
 LENGTHS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)), min_size=1, max_size=60)
@@ -26,15 +26,17 @@ def test_every_example_lies_whole_in_one_slot(lengths, slots):
     numbers = packing.read(0, len(packing))
     batch = packing.fill(numbers, np.zeros(len(numbers)))
     assert sorted(numbers[numbers != EMPTY]) == list(range(len(lengths)))
-    assert (batch.owners > 0).sum() == sum(a + b + 3 for a, b in lengths)
+    assert (batch.example_ids > 0).sum() == sum(a + b + 3 for a, b in lengths)
     for row, slot in zip(*np.nonzero(batch.weights), strict=True):
-        number, own = numbers[row, slot], batch.owners[row] == slot + 1
+        number, own = numbers[row, slot], batch.example_ids[row] == slot + 1
         first, second = lengths[number]
         start, word, end = [VOCABULARY.cls_id], [1000 + number], [VOCABULARY.sep_id]
         assert batch.ids[row, own].tolist() == start + word * first + end + word * second + end
-        assert batch.segments[row, own].tolist() == [0] * (first + 2) + [1] * (second + 1)
+        assert batch.token_type_ids[row, own].tolist() == [0] * (first + 2) + [1] * (second + 1)
         assert batch.positions[row, own].tolist() == list(range(first + second + 3))
-        assert batch.firsts[row, slot] == own.argmax() and batch.targets[row, slot, 0] == number
+        assert (
+            batch.cls_positions[row, slot] == own.argmax() and batch.targets[row, slot, 0] == number
+        )
 
 
 @settings(max_examples=20)
@@ -46,9 +48,9 @@ def test_the_workers_together_see_each_example_once_a_pass(lengths, batch, worke
     phase = PhasePlan(1, 0, examples.size, 0, examples.size, batch, 0.1, 0, None, rows)
     plan, seen = SimpleNamespace(seed=5, phases=[phase]), np.zeros(examples.size)
     for rank in range(workers):
-        feed = PackedFeed(plan, examples, Team(rank, workers))
+        loader = FinetuneLoader(plan, examples, ProcessGroup(rank, workers))
         for step in range(phase.steps):
-            packed = feed.batch(phase, step)
+            packed = loader.batch(phase, step)
             np.add.at(seen, packed.targets[..., 0].astype(int), packed.weights)
     np.testing.assert_allclose(seen, 1, rtol=1e-5)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
-from electra.config.plan import Answering, Task
+from electra.config.plan import FinetuneConfig, QAConfig
 from electra.downstream.windows import Windows
 from electra.task_files.questions import Answer, Question
 
@@ -18,7 +18,7 @@ def windows_over(tokens, first, last, query=12, seq_len=128, head="span", **answ
     text = " ".join(map(str, range(first, last + 1)))
     answer = Answer(text, f" {context} ".index(f" {text} "))
     question = Question("q", " ".join(["what"] * query), context, (answer,))
-    task = Task("squad", head, seq_len, answering=Answering(**answering))
+    task = FinetuneConfig("squad", head, seq_len, answering=QAConfig(**answering))
     return Windows.of([question], task, NUMBERS)
 
 

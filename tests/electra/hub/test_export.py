@@ -19,7 +19,7 @@ from electra.hub.export import export_networks
 from electra.hub.pretrained import open_model
 from electra.model.fusion import unfused
 from electra.planning.planner import plan_budget
-from electra.tasks.pretraining.loss import Objective, detect
+from electra.tasks.pretraining.loss import ElectraLoss, detect
 from tests.electra.support import VOCABULARY, busy_weights, corpus_of, random_batch
 
 SLOW = pytest.mark.slow
@@ -55,14 +55,14 @@ def test_transformers_loads_both_halves_whole_with_the_same_logits(preset, setti
 
     batch = random_batch()
     real = batch.token_weights > 0
-    objective = Objective(plan.model, replace(plan.recipe_settings, dropout=0.0))
+    objective = ElectraLoss(plan.model, replace(plan.recipe_settings, dropout=0.0))
     with unfused():
         _, discriminator = objective.encoders({n: tf.constant(w) for n, w in stored.items()})
-        logits = detect(discriminator, batch.ids, batch.segments, real, batch.keys)
-    inputs = [torch.tensor(each).long() for each in (batch.ids, real, batch.segments)]
+        logits = detect(discriminator, batch.ids, batch.token_type_ids, real, batch.keys)
+    inputs = [torch.tensor(each).long() for each in (batch.ids, real, batch.token_type_ids)]
     np.testing.assert_allclose(logits, loaded["discriminator"](*inputs).logits.detach(), atol=1e-4)
     generator = PlainNetwork(open_model("out/generator"))
-    logits = generator(batch.ids, real.astype(np.int32), batch.segments)["logits"]
+    logits = generator(batch.ids, real.astype(np.int32), batch.token_type_ids)["logits"]
     np.testing.assert_allclose(logits, loaded["generator"](*inputs).logits.detach(), atol=1e-4)
 
 

@@ -60,7 +60,7 @@ def test_every_way_of_saving_gives_the_same_weights():
 def test_a_vocabulary_of_another_size_fits_only_if_the_rest_is_padding(rows, fits):
     save_model("model", vocab_size=rows)
     if fits:
-        assert len(open_model("model").weights[layout.WORDS]) == len(VOCABULARY)
+        assert len(open_model("model").weights[layout.WORD_EMBEDDINGS]) == len(VOCABULARY)
     else:
         with pytest.raises(UserError, match=f"for {rows} tokens, but its tokenizer has 150"):
             open_model("model")

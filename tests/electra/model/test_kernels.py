@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from electra.model import float8, kernels, layer
 from electra.model.fusion import unfused
-from electra.model.options import Tactics
+from electra.model.options import EncoderOptions
 from electra.runtime.cuda import is_older_than
 from electra.runtime.startup import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_MODEL, busy_weights, recipe
@@ -28,8 +28,8 @@ def layer_gradients():
 def test_gradients_with_dropout_are_the_derived_ones_whether_kept_or_recomputed():
     with unfused():
         derived = layer_gradients()
-    for tactics in (Tactics(), Tactics(recompute=True)):
-        with tactics.applied():
+    for options in (EncoderOptions(), EncoderOptions(activation_checkpointing=True)):
+        with options.applied():
             for found, expected in zip(layer_gradients(), derived, strict=True):
                 np.testing.assert_allclose(found, expected, atol=2e-5, rtol=1e-4)
 

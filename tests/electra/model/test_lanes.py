@@ -10,8 +10,8 @@ from data_prep.common.cores import usable_cores
 from electra.config.hardware import Device, Hardware, gpu
 from electra.config.presets import load_config
 from electra.model import cores
-from electra.model.cpu_replicas import lane_count
-from electra.planning.micro_batch import fit_micro_batches, lanes_fill_cores
+from electra.model.cpu_replicas import num_cpu_replicas
+from electra.planning.micro_batch import fit_micro_batches, replicas_fill_cores
 from electra.planning.planner import plan_budget
 from tests.electra.support import corpus_of
 
@@ -23,7 +23,7 @@ from tests.electra.support import corpus_of
 def test_lanes_are_equal_and_bounded_by_cores_tokens_and_weights(
     cores, rows, gradient_bytes, expected
 ):
-    assert lane_count(cores, rows, 128, gradient_bytes) == expected
+    assert num_cpu_replicas(cores, rows, 128, gradient_bytes) == expected
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,8 @@ def test_operations_keep_to_one_thread_only_if_no_core_is_left_idle(preset, sett
     hardware = Hardware.of(device, 1, "amp", config.job.xla)
     plan = plan_budget(config, corpus_of(10**7))
     micro_batches = fit_micro_batches(plan, config, hardware)
-    assert lanes_fill_cores(plan, hardware, micro_batches) == fills
-    assert not lanes_fill_cores(plan, replace(hardware, count=2), micro_batches)
+    assert replicas_fill_cores(plan, hardware, micro_batches) == fills
+    assert not replicas_fill_cores(plan, replace(hardware, count=2), micro_batches)
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="one core has no lanes")

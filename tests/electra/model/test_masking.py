@@ -53,7 +53,7 @@ def test_masks_depend_on_the_key_and_not_on_the_other_rows():
 def test_the_second_segment_starts_after_the_first_separator():
     ids = np.array([[VOCABULARY.ids[t] for t in ["[CLS]", *["a", "[SEP]"] * 3, "[PAD]"]]])
     batch = mask_rows(ids, keys(1), VOCABULARY, 0.15, 0.85)
-    assert batch.segments.tolist() == [[0, 0, 0, 1, 1, 1, 1, 0]]
+    assert batch.token_type_ids.tolist() == [[0, 0, 0, 1, 1, 1, 1, 0]]
     np.testing.assert_allclose(batch.token_weights, [[1 / 7] * 7 + [0]])
 
 

@@ -12,7 +12,7 @@ from electra.config.presets import load_config
 from electra.data.masking import Batch
 from electra.hub.export import model_config
 from electra.model import layout
-from electra.tasks.pretraining.loss import Objective, detect, token_states
+from electra.tasks.pretraining.loss import ElectraLoss, detect, token_states
 from tests.electra.support import VOCABULARY, busy_weights, random_batch, recipe
 
 CLASSES = {"generator": ElectraForMaskedLM, "discriminator": ElectraForPreTraining}
@@ -26,7 +26,7 @@ def torch_networks(model, stored):
         loaded[role] = CLASSES[role](config).eval()
         state = {name: torch.tensor(values) for name, values in weights[role].items()}
         if role == "generator":
-            state["generator_lm_head.weight"] = state[layout.WORDS]
+            state["generator_lm_head.weight"] = state[layout.WORD_EMBEDDINGS]
         loaded[role].load_state_dict(state, strict=True)
     return loaded["generator"], loaded["discriminator"]
 
@@ -34,7 +34,7 @@ def torch_networks(model, stored):
 def torch_inputs(ids, batch):
     return {
         "input_ids": torch.tensor(np.asarray(ids)).long(),
-        "token_type_ids": torch.tensor(batch.segments).long(),
+        "token_type_ids": torch.tensor(batch.token_type_ids).long(),
         "attention_mask": torch.tensor(batch.token_weights > 0).long(),
     }
 
@@ -58,7 +58,7 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
     model, settings = sized(size, layers), recipe(recipe_name, dropout=0.0)
     stored, batch = busy_weights(model, settings), random_batch(4, 24)
     real = batch.token_weights > 0
-    objective = Objective(model, settings)
+    objective = ElectraLoss(model, settings)
 
     @tf.function(autograph=False)
     def ours(weights, batch):
@@ -69,9 +69,11 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
             tf.convert_to_tensor, tape.gradient(outcome.loss, weights)
         )
         generator, discriminator = objective.encoders(weights)
-        inputs = batch.segments, batch.token_weights > 0, batch.keys
+        inputs = batch.token_type_ids, batch.token_weights > 0, batch.keys
         states = token_states(generator, generator(batch.masked_ids, *inputs))
-        token_logits = tf.matmul(states, generator.weights[layout.WORDS], transpose_b=True)
+        token_logits = tf.matmul(
+            states, generator.weights[layout.WORD_EMBEDDINGS], transpose_b=True
+        )
         token_logits += generator.weights[layout.VOCABULARY_BIAS]
         return outcome, gradients, token_logits, detect(discriminator, outcome.corrupted, *inputs)
 

@@ -10,7 +10,7 @@ from electra.config.hardware import Device, Hardware, gpu
 from electra.config.plan import Budget
 from electra.config.presets import load_config
 from electra.planning import costs
-from electra.planning.estimate import estimate, fit_to_time, misfits, plan_run
+from electra.planning.estimate import estimate, fit_to_time, plan_run, plan_warnings
 from electra.planning.micro_batch import even_split, memory_bytes
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import identify_gpu
@@ -71,7 +71,7 @@ def test_every_card_can_be_planned_for(card):
 def test_less_memory_lowers_the_micro_batch_and_says_so():
     settings = {"micro_batch": 4096}
     plan, expected = planned("base", settings, memory_gb=8)
-    notes = list(misfits(plan, load_config("base", settings), expected))
+    notes = list(plan_warnings(plan, load_config("base", settings), expected))
     assert expected.micro_batches[0] < 100 and "4096 at length 128" in notes[0]
     with pytest.raises(UserError, match="Even one row"):
         planned("large", memory_gb=4)
@@ -109,7 +109,7 @@ def test_a_warm_up_that_the_user_set_survives_a_time_budget():
 def test_nothing_is_published_for_a_precision_that_the_card_lacks():
     plan, expected = planned("dgx1_1gpu_amp", {"precision": "bf16"})
     assert expected.source == "modelled"
-    assert "no hardware for bf16" in next(misfits(plan, load_config("base"), expected))
+    assert "no hardware for bf16" in next(plan_warnings(plan, load_config("base"), expected))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config
-from electra.planning.corpus import Corpus
+from electra.planning.corpus import CorpusStats
 from electra.planning.estimate import estimate, plan_run
 from electra.runs.folder import Run, describe_request
 
@@ -94,7 +94,7 @@ class Writer:
 def new_run(shards, micro_preset):
     config = load_config(micro_preset, {"phase2.passes": 0})
     hardware, budget = Hardware.named_by(config.job), Budget("steps", STEPS)
-    plan = plan_run(config, Corpus.of_shards(shards), budget, hardware)
+    plan = plan_run(config, CorpusStats.of_shards(shards), budget, hardware)
 
     def new(name="run"):
         run = Run(Path(name))

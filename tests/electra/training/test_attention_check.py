@@ -7,13 +7,13 @@ import tensorflow as tf
 from electra.config.hardware import Hardware
 from electra.config.presets import load_config
 from electra.model import cudnn_attention
-from electra.model.options import Tactics
+from electra.model.options import EncoderOptions
 from electra.planning import costs
 from electra.planning.planner import plan_budget
-from electra.tasks.pretraining.loss import Objective
+from electra.tasks.pretraining.loss import ElectraLoss
 from electra.training import attention_check
 from electra.training.attention_cases import Shape
-from electra.training.train_module import Trainer
+from electra.training.train_module import TrainModule
 from tests.electra.support import MICRO_MODEL, busy_weights, corpus_of, random_batch, recipe
 
 SHAPES = [Shape(rows=4, seq_len=16, heads=2, width=32)]
@@ -86,9 +86,11 @@ def test_a_missing_kernel_costs_one_line(capsys):
 def test_a_step_with_fused_attention_has_the_plain_ones_loss_and_gradients(recompute, monkeypatch):
     in_cudnns_place(monkeypatch)
     states = []
-    for tactics in (Tactics(), Tactics(recompute, fused_attention=True, on_gpu=True)):
+    for options in (EncoderOptions(), EncoderOptions(recompute, fused_attention=True, on_gpu=True)):
         weights = busy_weights(MICRO_MODEL, recipe())
-        trainer = Trainer(Objective(MICRO_MODEL, recipe()), weights, xla=False, tactics=tactics)
+        trainer = TrainModule(
+            ElectraLoss(MICRO_MODEL, recipe()), weights, xla=False, options=options
+        )
         # The second micro-batch has two empty rows.
         trainer.compile_step(random_batch(4), 3)(random_batch(4), 0.0)
         states.append(trainer.state())

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from electra.training.loss_scale import INITIAL_SCALE, UPDATES_BEFORE_DOUBLING, LossScale
 from electra.training.optimizer import Optimizer
-from electra.training.schedule import rate_share
+from electra.training.schedule import lr_multiplier
 from tests.electra.support import recipe
 
 
@@ -94,7 +94,7 @@ def test_the_loss_scale_halves_on_overflow_and_doubles_after_a_calm():
 
 def test_the_reference_schedule_decays_as_nvidias():
     settings = recipe("reference")
-    shares = [rate_share(step, 10_000, 2_000, settings) for step in range(10_000)]
+    shares = [lr_multiplier(step, 10_000, 2_000, settings) for step in range(10_000)]
     assert shares[0] == 1 / 2_000 and shares[1_999] == 1
     steps = np.arange(2_000, 10_000)
     np.testing.assert_allclose(shares[2_000:], (1 - (steps - 2_000) / 8_000) ** 0.5)
@@ -102,5 +102,5 @@ def test_the_reference_schedule_decays_as_nvidias():
 
 def test_the_rate_stays_level_until_the_last_share_of_the_steps():
     settings = recipe(decay_share=0.5, decay_power=1.0)
-    shares = [rate_share(step, 10, 2, settings) for step in range(10)]
+    shares = [lr_multiplier(step, 10, 2, settings) for step in range(10)]
     assert shares == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]

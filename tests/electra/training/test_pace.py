@@ -10,25 +10,25 @@ import pytest
 
 from electra.config.hardware import Hardware
 from electra.config.presets import load_config
-from electra.distributed.process_group import ALONE
+from electra.distributed.process_group import SINGLE_PROCESS
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.training.engine import Engine
 from electra.training.monitor import Monitor
-from electra.training.rehearsal import Rehearsed
-from electra.training.throughput import Pace, Window
-from electra.training.train_module import Reading, Step
-from electra.training.trainer import Loop
+from electra.training.rehearsal import StepTiming
+from electra.training.throughput import ThroughputMeter, Window
+from electra.training.train_module import Step, StepMetrics
+from electra.training.trainer import Trainer
 from tests.electra.support import corpus_of, random_batch
 
 STEP_SECONDS = (1.0, 3.0)
 ONE_ROW = random_batch(1)
 IDLE_TRAINER = SimpleNamespace(
-    read=lambda: Reading({"updates": np.zeros(()), "skipped": np.zeros(())}, 1.0),
+    read=lambda: StepMetrics({"updates": np.zeros(()), "skipped": np.zeros(())}, 1.0),
     overflow_streak=lambda: 0,
     loss_was_finite=lambda: True,
     state=dict,
-    team=ALONE,
+    group=SINGLE_PROCESS,
 )
 
 
@@ -50,13 +50,13 @@ class Simulation:
 
         def batch(phase, step):
             self.now += waiting
-            feed.waited_seconds += waiting
+            loader.waited_seconds += waiting
             return ONE_ROW
 
         def log(step, line):
             self.lines[step], self.logged_at[step] = line, self.now
 
-        feed = SimpleNamespace(batch=batch, waited_seconds=0.0)
+        loader = SimpleNamespace(batch=batch, waited_seconds=0.0)
         measured = replace(
             estimate(self.plan, self.config, Hardware.named_by(self.config.job)),
             step_seconds=STEP_SECONDS,
@@ -64,20 +64,20 @@ class Simulation:
             closing_seconds=2.0,
         )
         phases = {
-            number: Rehearsed(
+            number: StepTiming(
                 Step(1, 1, lambda _, s=seconds: spend(s), None), Window(3.0, 3 / seconds, 0), 0.05
             )
             for number, seconds in enumerate(STEP_SECONDS, 1)
         }
         engine = Engine(
-            IDLE_TRAINER, feed, phases, lambda: spend(5) or defaultdict(float), measured
+            IDLE_TRAINER, loader, phases, lambda: spend(5) or defaultdict(float), measured
         )
         logs = SimpleNamespace(training=log, evaluation=lambda step, _: self.evaluated.append(step))
         checkpoints = SimpleNamespace(
             save=lambda checkpoint: self.saved.append(checkpoint.progress)
         )
         monitor = Monitor(self.plan, engine, logs, clock=lambda: self.now)
-        loop = Loop(
+        loop = Trainer(
             self.plan,
             self.config.job,
             engine,
@@ -114,7 +114,7 @@ def test_the_eta_follows_a_change_of_speed_into_the_next_phase():
 
 
 def test_a_long_pause_between_a_step_and_its_log_line_leaves_a_speed():
-    pace = Pace(run_seconds=100)
+    pace = ThroughputMeter(run_seconds=100)
     pace.begin(0, 0, 0)
     for now, steps in [(1, 1), (2, 2), (500, 2)]:
         pace.mark(now, steps, 0)

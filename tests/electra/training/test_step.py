@@ -8,19 +8,19 @@ from data_prep.common.errors import UserError
 from electra.config.presets import load_config
 from electra.model import cores, cpu_replicas
 from electra.model.init import initial_weights
-from electra.model.options import Tactics
-from electra.tasks.pretraining.loss import Objective
+from electra.model.options import EncoderOptions
+from electra.tasks.pretraining.loss import ElectraLoss
 from electra.training.loss_scale import INITIAL_SCALE
-from electra.training.rehearsal import rehearse
-from electra.training.train_module import Trainer
+from electra.training.rehearsal import find_micro_batch
+from electra.training.train_module import TrainModule
 from tests.electra.support import MICRO_MODEL, VOCABULARY, busy_weights, random_batch, recipe
 
 SETTINGS = recipe("reference")
 
 
 def make_trainer(dtype=tf.float32, xla=False, settings=SETTINGS):
-    return Trainer(
-        Objective(MICRO_MODEL, settings, dtype), busy_weights(MICRO_MODEL, settings), xla
+    return TrainModule(
+        ElectraLoss(MICRO_MODEL, settings, dtype), busy_weights(MICRO_MODEL, settings), xla
     )
 
 
@@ -64,8 +64,11 @@ def test_accumulating_under_xla_gives_the_update_of_the_whole_batch_with_dropout
 
 
 def test_a_gpus_buckets_and_formulas_give_a_cpus_update_and_checkpoint_with_muon():
-    objective, weights = Objective(MICRO_MODEL, recipe()), busy_weights(MICRO_MODEL, recipe())
-    cpu, gpu = (Trainer(objective, weights, on, tactics=Tactics(on_gpu=on)) for on in (False, True))
+    objective, weights = ElectraLoss(MICRO_MODEL, recipe()), busy_weights(MICRO_MODEL, recipe())
+    cpu, gpu = (
+        TrainModule(objective, weights, on, options=EncoderOptions(on_gpu=on))
+        for on in (False, True)
+    )
     assert len(gpu.variables()) < len(cpu.variables()) / 2
     train(cpu, 4, steps=1)
     gpu.restore(cpu.state())
@@ -114,13 +117,13 @@ def test_lanes_in_bfloat16_follow_float32(whole_batch, monkeypatch):
 def test_the_loss_in_float8_follows_that_in_bfloat16(xla):
     batch, losses = random_batch(8), {}
     for float8 in (False, True):
-        objective = Objective(MICRO_MODEL, recipe(), tf.bfloat16)
+        objective = ElectraLoss(MICRO_MODEL, recipe(), tf.bfloat16)
         weights = busy_weights(MICRO_MODEL, recipe())
-        trainer = Trainer(objective, weights, xla, tactics=Tactics(float8=float8))
+        trainer = TrainModule(objective, weights, xla, options=EncoderOptions(float8=float8))
         step = trainer.compile_step(batch, 8)
         for _ in range(60):
             step(batch, 2e-3)
-            losses.setdefault(float8, []).append(trainer.read().tallies["masked_lm_loss"])
+            losses.setdefault(float8, []).append(trainer.read().metric_sums["masked_lm_loss"])
     assert losses[True] != losses[False] and losses[True][-1] < 0.8 * losses[True][0]
     np.testing.assert_allclose(losses[True], losses[False], rtol=0.05)
 
@@ -151,16 +154,16 @@ def test_an_overflow_in_one_micro_batch_drops_the_update_whole():
 
     trainer.loss_scale.scale.assign(8)
     step(good, 1e-3)
-    tallies = trainer.read().tallies
-    assert (tallies["updates"], tallies["skipped"], trainer.overflow_streak()) == (1, 0, 0)
-    assert 20 < tallies["total_loss"] < 60
+    metric_sums = trainer.read().metric_sums
+    assert (metric_sums["updates"], metric_sums["skipped"], trainer.overflow_streak()) == (1, 0, 0)
+    assert 20 < metric_sums["total_loss"] < 60
 
 
 def test_gradients_are_clipped_to_their_global_norm():
     trainer = make_trainer(settings=replace(SETTINGS, clip_norm=0.5))
     train(trainer, 4, steps=1)
     moments = [moment.numpy().ravel() for moment in trainer.optimizer.first_moments.values()]
-    assert trainer.read().tallies["grad_norm"] > 1
+    assert trainer.read().metric_sums["grad_norm"] > 1
     assert np.linalg.norm(np.concatenate(moments)) / (1 - SETTINGS.beta1) == pytest.approx(
         0.5, 1e-4
     )
@@ -181,7 +184,7 @@ def with_memory_for(trainer, rows, monkeypatch):
 def test_a_rehearsal_halves_the_micro_batch_until_it_fits_and_changes_nothing(monkeypatch, capsys):
     trainer = with_memory_for(make_trainer(), 5, monkeypatch)
     before = trainer.state()
-    rehearsed = rehearse(trainer, random_batch(16), 16, seconds=0)
+    rehearsed = find_micro_batch(trainer, random_batch(16), 16, seconds=0)
     assert rehearsed.step.micro_batch == 4
     assert "micro-batch of 16 at length 16 does not fit" in capsys.readouterr().err
     assert all((values == before[name]).all() for name, values in trainer.state().items())
@@ -189,7 +192,9 @@ def test_a_rehearsal_halves_the_micro_batch_until_it_fits_and_changes_nothing(mo
 
 def test_a_row_that_does_not_fit_is_an_error(monkeypatch):
     with pytest.raises(UserError, match="micro-batch of 1 at length 16"):
-        rehearse(with_memory_for(make_trainer(), 0, monkeypatch), random_batch(4), 4, seconds=0)
+        find_micro_batch(
+            with_memory_for(make_trainer(), 0, monkeypatch), random_batch(4), 4, seconds=0
+        )
 
 
 @pytest.mark.slow
@@ -198,11 +203,11 @@ def test_a_row_that_does_not_fit_is_an_error(monkeypatch):
 def test_every_size_trains_with_finite_losses_in_every_precision(size, dtype):
     model, settings = load_config(size).model, recipe()
     weights = initial_weights(model, settings, np.ones(len(VOCABULARY)), 0)
-    trainer = Trainer(Objective(model, settings, dtype), weights, xla=False)
+    trainer = TrainModule(ElectraLoss(model, settings, dtype), weights, xla=False)
     trainer.loss_scale.scale.assign(64)
     batch = random_batch(1, 8)
     step = trainer.compile_step(batch, 1)
     for _ in range(2):
         step(batch, model.adamw_rate)
-    tallies = trainer.read().tallies
-    assert tallies["updates"] == 2 and np.isfinite(tallies["total_loss"])
+    metric_sums = trainer.read().metric_sums
+    assert metric_sums["updates"] == 2 and np.isfinite(metric_sums["total_loss"])

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 
 @dataclass(frozen=True)
-class PhaseOutline:
+class PhaseSummary:
     steps: Annotated[int, Gt(0)]
     seq_len: int
     global_batch: int
@@ -19,8 +19,8 @@ class PhaseOutline:
 
 
 @dataclass(frozen=True)
-class Outline:
-    phases: Annotated[tuple[PhaseOutline, ...], MinLen(1)]
+class PlanSummary:
+    phases: Annotated[tuple[PhaseSummary, ...], MinLen(1)]
     seconds: float
     time_limit: float | None = None
     preset: str = ""
@@ -33,7 +33,7 @@ class Outline:
     fine_tuning: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, content: dict[str, Any]) -> "Outline":
+    def of(cls, content: dict[str, Any]) -> "PlanSummary":
         return TypeAdapter(cls).validate_python(content)
 
     @property

@@ -15,7 +15,7 @@ from electra.config.hardware import Hardware
 
 
 @contextmanager
-def apart(subject: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
+def in_subprocess(subject: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
     """Yield a function that calls the other process's copy of `subject`, which keeps its state."""
     advice = "If memory ran out, measure something smaller."
     with closing(Worker(environment={}, advice=advice)) as worker:
@@ -25,7 +25,7 @@ def apart(subject: Callable[[Any], Any]) -> Iterator[Callable[[Any], Any]]:
 
 def memory_bytes(hardware: Hardware) -> tuple[int, int]:
     """What is in use now, and the most so far: by tensors on a GPU, else by the whole process."""
-    if hardware.device.cores:
+    if hardware.device.is_cpu:
         return psutil.Process().memory_info().rss, peak_resident_bytes()
     import tensorflow as tf
 
