@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
+from electra.training.stand_in import loader_for
 
 from data_prep.manifest import Manifest, open_shards
 from electra.bench.subprocesses import memory_bytes
 from electra.config.plan import Plan
 from electra.config.presets import load_config
-from electra.planning.corpus import CorpusStats
+from electra.data.dataset import CorpusStats
 from electra.planning.micro_batch import replicas_fill_cores
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import ANY_JOB, find_hardware, start_on
-from electra.training.stand_in import loader_for
 
 RATE = 1e-4
 Update = Callable[[object], None]

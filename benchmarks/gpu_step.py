@@ -20,13 +20,13 @@ import stand_in
 from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
 from data_prep.manifest import open_shards
 from electra.config.presets import load_config, parse_setting
+from electra.data.dataset import CorpusStats
+from electra.hub.starting_weights import starting_weights
 from electra.planning import costs
-from electra.planning.corpus import CorpusStats
 from electra.planning.estimate import estimate
 from electra.planning.micro_batch import memory_bytes
 from electra.planning.planner import plan_budget
 from electra.runtime import startup
-from electra.training.starting_weights import starting_weights
 
 
 def cpu_seconds() -> float:
@@ -52,9 +52,9 @@ def start_run(args: argparse.Namespace) -> None:
     plan = plan_budget(config, CorpusStats.of_shards(shards))
     weights = starting_weights(plan, shards, None)
     import tensorflow as tf
+    from electra.training.engine import engine_for_shards
 
     from electra.training.attention_check import use_fused_attention
-    from electra.training.engine import engine_for_shards
 
     expected, started = estimate(plan, config, hardware), cpu_seconds()
     # Nothing passes the check here, so it is run for its cost, and then overruled.

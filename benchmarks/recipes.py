@@ -15,9 +15,9 @@ from data_prep.manifest import Manifest, open_shards
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config, parse_setting
+from electra.data.dataset import CorpusStats
 from electra.data.loader import PretrainLoader
 from electra.model.init import initial_weights
-from electra.planning.corpus import CorpusStats
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import DTYPES, start_tensorflow

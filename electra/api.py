@@ -1,32 +1,37 @@
 """The commands as Python functions.
 
-Each hands its arguments to the command's own parser, so the two check the same things, and either
-resumes a run that the other began.
+Each makes the request that its command makes, so the two check the same things, and either resumes
+a run that the other began.
 """
 
-import argparse
 import os
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal, NoReturn
+from time import monotonic
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from data_prep.commands import build as build_command
-from data_prep.commands import subset as subset_command
+from data_prep import subsetting
+from data_prep.build import build as build_shards
+from data_prep.build.settings import RECORD_FORMATS
+from data_prep.build.settings import Settings as BuildSettings
+from data_prep.common.console import say
 from data_prep.common.errors import UserError
-from electra.commands import plan as plan_command
-from electra.commands import pretrain as pretrain_command
-from electra.commands.options import Request
+from data_prep.summary import as_text
+from electra.config.presets import load_config
 from electra.downstream import predictor
 from electra.downstream.predictor import Predictor
+from electra.model import log_probs
 from electra.planning import display
 from electra.report.snapshot import Snapshot
+from electra.requests.planning import PlanRequest, budget_of
+from electra.requests.pretraining import PretrainRequest
+from electra.requests.training import TrainOptions
 from electra.runs import folder as runs
+from electra.units import optional_count, parse_count
+from electra.worker import train_in_subprocess
 
 Location = str | os.PathLike[str]
 Settings = Mapping[str, str | float | bool]
@@ -99,9 +104,18 @@ def subset(
     mirror: str | None = None,
 ) -> Path:
     """Take some of a wiki's articles into a dump of their own, as `data_prep subset` does."""
-    choice = _flags(pages=pages, sample=sample, seed=seed, titles=titles, category=category)
-    places = _flags(out=out, wiki=wiki, mirror=mirror)
-    return subset_command.run(_parse(subset_command, [*choice, *places], *sources))
+    request = subsetting.SubsetRequest(
+        [os.fspath(each) for each in sources],
+        None if pages is None else subsetting.page_count(str(pages)),
+        _path(out),
+        sample=sample,
+        seed=None if seed is None else int(seed),
+        titles=None if titles is None else os.fspath(titles),
+        category=() if category is None else [category],
+        wiki=None if wiki is None else subsetting.wiki_name(wiki),
+        mirror=mirror,
+    )
+    return subsetting.subset(request)
 
 
 def build(
@@ -115,9 +129,19 @@ def build(
     workers: int | None = None,
 ) -> Shards:
     """Tokenize and pack text into shards, as `data_prep build` does."""
-    flags = _flags(out=out, vocab=vocab, held_out=held_out, format=format, workers=workers)
-    flags += ["--cased"] * cased + ["--seq-len", *map(str, seq_lens)]
-    made = build_command.run(_parse(build_command, flags, *sources))
+    if format not in RECORD_FORMATS:
+        raise UserError(f"--format cannot be {format!r}. Give {' or '.join(RECORD_FORMATS)}.")
+    made = build_shards(
+        [os.fspath(each) for each in sources],
+        out=_path(out),
+        workers=optional_count(workers, "--workers"),
+        vocab=BuildSettings.vocab if vocab is None else os.fspath(vocab),
+        seq_lens=[parse_count(str(each), "--seq-len") for each in seq_lens],
+        cased=bool(cased),
+        held_out=BuildSettings.held_out if held_out is None else float(held_out),
+        record_format=format,
+    )
+    say(as_text(made))
     return Shards(made.folder, made.documents, made.text_tokens, made.vocab_size)
 
 
@@ -133,10 +157,9 @@ def plan(
     settings: Settings | None = None,
 ) -> Plan:
     """Plan for the preset's machine, as `electra plan` does. This loads no TensorFlow."""
-    flags = _flags(settings, data=data, epochs=epochs, tokens=tokens, steps=steps, time=time)
-    args = _parse(plan_command, [*flags, *_flags(corpus_tokens=corpus_tokens)], preset)
-    request = Request.of(args, args.preset)
-    planned, expected = plan_command.plan_and_estimate(request, *request.corpus(args.corpus_tokens))
+    budget = {"epochs": epochs, "tokens": tokens, "steps": steps, "time": time}
+    request = _plan_request(preset, data, settings, budget, corpus_tokens)
+    planned, expected = request.plan_and_estimate()
     text = display.plan_with_eta(planned, expected)
     return TypeAdapter(Plan).validate_python(display.plan_json(planned, expected) | {"text": text})
 
@@ -156,14 +179,20 @@ def pretrain(
     stop_after: int | None = None,
 ) -> Run:
     """Train every phase and export, as `electra pretrain` does. The same call resumes."""
-    flags = _flags(settings, data=data, epochs=epochs, tokens=tokens, steps=steps, time=time)
-    flags += _flags(init_from=init_from, workers=workers, stop_after=stop_after)
-    request = Request.of(_parse(pretrain_command, flags, preset), os.fspath(preset))
-    described = runs.describe_request(request.config, request.budget, request.shards())
-    run = runs.Run(Path(out)) if out else runs.Run.default_for(described)
-    _run_apart(["pretrain", *flags, *_flags(out=run.folder), "--", os.fspath(preset)])
-    now = Snapshot.of(run)
-    return Run(run.folder, now.state == "finished", now.step, now.scores)
+    budget = {"epochs": epochs, "tokens": tokens, "steps": steps, "time": time}
+    if init_from is not None:
+        settings = {**(settings or {}), "init_from": os.fspath(init_from)}
+    options = TrainOptions(
+        _path(out),
+        optional_count(stop_after, "--stop-after"),
+        workers=optional_count(workers, "--workers"),
+    )
+    request = PretrainRequest(_plan_request(preset, data, settings, budget), options)
+    folder, status = train_in_subprocess(request)
+    if status or not folder:
+        raise UserError(f"Training ended with status {status}. The same call resumes.")
+    now = Snapshot.of(runs.Run(folder))
+    return Run(folder, now.state == "finished", now.step, now.scores)
 
 
 def load(model: Location) -> Predictor:
@@ -177,47 +206,22 @@ def token_log_probs(hidden: Any, table: Any, tokens: Any, bias: Any = None) -> A
     `hidden` is `[..., width]`, `table` is `[vocabulary, width]` and `tokens` is `[...]`, all of
     known shapes. Only some of the positions have their logits in memory at any time.
     """
-    from electra.model import log_probs
-
     return log_probs.token_log_probs(hidden, table, tokens, bias)
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(message)
+def _plan_request(
+    preset: Location,
+    data: Location | None,
+    settings: Settings | None,
+    budget: Mapping[str, object],
+    corpus_tokens: float | None = None,
+) -> PlanRequest:
+    # As text, since a run is known by its settings, and the command line's are text.
+    as_typed = {key.strip(): str(value).strip() for key, value in (settings or {}).items()}
+    config = load_config(os.fspath(preset), as_typed)
+    tokens = optional_count(corpus_tokens, "--corpus-tokens")
+    return PlanRequest(config, budget_of(budget), _path(data), tokens, started=monotonic())
 
 
-def _parse(command: ModuleType, flags: list[str], *paths: Location) -> argparse.Namespace:
-    parser = _Parser()
-    command.add_arguments(parser)
-    return parser.parse_args([*flags, "--", *map(_word, paths)] if paths else flags)
-
-
-def _flags(settings: Settings | None = None, **options: object) -> list[str]:
-    pairs = [*options.items(), *(("set", f"{k}={v}") for k, v in (settings or {}).items())]
-    return [f"--{k.replace('_', '-')}={_word(v)}" for k, v in pairs if v is not None]
-
-
-def _word(value: object) -> str:
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-
-
-def _run_apart(words: list[str]) -> None:
-    """TensorFlow's devices are set once for a process, and a failing worker ends its process."""
-    command = [sys.executable, "-P", "-m", "electra", *words]
-    said = ""
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as child:
-        assert child.stderr
-        try:
-            for line in child.stderr:
-                if said or line.startswith("error: "):
-                    said += line
-                else:
-                    sys.stderr.write(line)
-        except KeyboardInterrupt:
-            child.terminate()  # It saves first.
-            child.communicate()
-            raise
-    if child.returncode:
-        ending = f"Training ended with status {child.returncode}. The same call resumes."
-        raise UserError(said.removeprefix("error: ").strip() or ending)
+def _path(location: Location | None) -> Path | None:
+    return None if location is None else Path(location)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from data_prep.common.program import run_program
+from data_prep.common.program import exit_status, parse_command
 from electra.commands import (
     bench,
     doctor,
@@ -25,4 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         *(presets, plan, pretrain, launch, status, report, evaluate, export),
         *(finetune, predict, bench, doctor),
     ]
-    return run_program("electra", __doc__, commands, argv, around=gpu_errors_explained)
+    args = parse_command("electra", __doc__, commands, argv)
+    with exit_status() as outcome, gpu_errors_explained():
+        args.handler(args)
+    return outcome.code

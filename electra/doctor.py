@@ -7,12 +7,14 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from importlib import metadata
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import quiet_start_up
+from electra.distributed.backends import ABSENT, INSTALL, horovod_problem
 from electra.distributed.rank_info import DEFAULT_PORT, LOOPBACK, RankInfo
 from electra.runtime import cuda, startup
+from electra.runtime.loading import import_tensorflow, tf
 
 INSTALL_CUDA = "Install CUDA's libraries with `pip install 'tensorflow[and-cuda]=={}'`."
 INSTALL_DLLOGGER = "`pip install git+https://github.com/NVIDIA/dllogger`"
@@ -34,14 +36,14 @@ def examine() -> Iterator[Finding]:
     # By default TensorFlow takes all of a GPU's memory, and a run may be using the card.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
-        tf = startup.import_tensorflow()
+        import_tensorflow()
     except Exception as error:  # A broken install fails in many ways.
         fix = "Install it again with `pip install --force-reinstall tensorflow`."
         yield Finding("tensorflow", "fatal", f"does not load: {cuda.first_line(error)}", fix)
     else:
         yield Finding("tensorflow", "ok", tf.__version__)
         yield _tensorflow_text(tf.__version__)
-        yield _gpus(tf)
+        yield _gpus()
         yield from _cuda()
         yield from _device_in_use()
         yield _engine()
@@ -68,7 +70,7 @@ def _tensorflow_text(tensorflow: str) -> Finding:
     return Finding(name, "ok", version)
 
 
-def _gpus(tf: Any) -> Finding:
+def _gpus() -> Finding:
     details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
     if seen := [each.get("device_name", "GPU") for each in details]:
         built = tf.sysconfig.get_build_info().get("cuda_version")
@@ -126,8 +128,6 @@ def _device_in_use() -> Iterator[Finding]:
 
 
 def _engine() -> Finding:
-    from electra.distributed.backends import ABSENT, INSTALL, horovod_problem
-
     with quiet_start_up():
         # As for `--workers 2`.
         problem = horovod_problem(RankInfo(0, 2, 0, "electra", (LOOPBACK, DEFAULT_PORT)))

@@ -35,6 +35,10 @@ def parse_count(text: str, flag: str) -> int:
     return round(amount)
 
 
+def optional_count(value: object, flag: str) -> int | None:
+    return None if value is None else parse_count(str(value), flag)
+
+
 def parse_duration(text: str, flag: str) -> float:
     """Seconds, from `90s`, `1.5h`, `2h30m` or `3 days`."""
     words = text.strip().lower()

@@ -1,35 +1,59 @@
-"""The program that a chief starts for each of its followers."""
+"""`train` in a process of its own: for rank 0's further workers, and for the Python API."""
 
 import signal
+import subprocess
 import sys
+from multiprocessing.connection import Connection, Pipe
 
-from data_prep.common.console import say
-from data_prep.common.errors import UserError
-from data_prep.common.tensorflow_import import logged_to
-from electra.distributed.rank_info import RankInfo
-from electra.runtime import startup
+from data_prep.common.errors import UserError, as_user_error
+from data_prep.common.program import exit_status
+from electra.distributed.rank_info import OWN_LAUNCHER, RankInfo
+from electra.requests.training import TrainRequest
+from electra.runtime.startup import gpu_errors_explained
+from electra.train import Result, train
 
 
-def main(rank: str, size: str, host: str, port: str, gpu: str) -> None:
-    # Ctrl-C reaches the whole process group. Until training starts, it is the chief's to report.
+def train_in_subprocess(request: TrainRequest) -> Result:
+    """TensorFlow's devices are set once for a process, and a failing worker ends its process."""
+    channel, far_end = Pipe()
+    with far_end:
+        command = [sys.executable, "-P", "-m", "electra.worker", "lead", str(far_end.fileno())]
+        child = subprocess.Popen(command, pass_fds=[far_end.fileno()])
+    with channel, child:
+        try:
+            channel.send(request)
+            answer = channel.recv()
+        except (EOFError, OSError):
+            return Result(None, child.wait())
+        except KeyboardInterrupt:
+            child.terminate()  # It saves first.
+            child.wait()
+            raise
+    if isinstance(answer, UserError):
+        raise answer
+    return answer
+
+
+def _lead(channel: Connection) -> None:
+    try:
+        with gpu_errors_explained():
+            channel.send(train(channel.recv(), on_failure=channel.send))
+    except (UserError, OSError) as error:
+        channel.send(UserError(str(as_user_error(error))))
+
+
+def _follow(rank: str, size: str, host: str, port: str, gpu: str) -> None:
+    # Ctrl-C reaches the whole process group. Until training starts, it is rank 0's to report.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    rank_info = RankInfo(int(rank), int(size), int(rank), "electra", (host, int(port)))
-    startup.use_gpu(int(gpu) if gpu.isdecimal() else None)
-
-    from electra.distributed.launch import joined_group, share_cores
-    from electra.downstream.course import course_of
-    from electra.training.follower import follow
-
-    if not gpu.isdecimal():
-        share_cores(rank_info)
-    with joined_group(rank_info, None) as group:
-        follow(group, course_of)
+    chief, number = (host, int(port)), int(gpu) if gpu.isdecimal() else None
+    train(None, RankInfo(int(rank), int(size), int(rank), OWN_LAUNCHER, chief, gpu=number))
 
 
 if __name__ == "__main__":
-    try:
-        with logged_to(None):
-            main(*sys.argv[1:])
-    except UserError as error:
-        say(f"error: worker {sys.argv[1]}: {error}")
-        sys.exit(1)
+    role, *words = sys.argv[1:]
+    with exit_status() as status:
+        if role == "lead":
+            _lead(Connection(int(words[0])))
+        else:
+            _follow(*words)
+    sys.exit(status.code)

@@ -19,10 +19,10 @@ from electra.config.hardware import Hardware, gpu
 from electra.config.plan import Plan
 from electra.config.presets import load_config, parse_setting
 from electra.config.schema import Config
+from electra.data.dataset import CorpusStats
 from electra.data.loader import PretrainLoader
 from electra.model.init import initial_weights
 from electra.planning import costs
-from electra.planning.corpus import CorpusStats
 from electra.planning.micro_batch import fit_micro_batches
 from electra.planning.planner import plan_budget
 from electra.runtime import startup
@@ -41,12 +41,12 @@ from jax_kit.contents import (
 startup.start_tensorflow()
 
 import tensorflow as tf  # noqa: E402
+from electra.training.engine import trainer_on  # noqa: E402
 
 from electra.bench.program import lower_call  # noqa: E402
 from electra.model.layer import cudnn_attention, plain_attention  # noqa: E402
 from electra.tasks.pretraining.loss import ElectraLoss  # noqa: E402
 from electra.training.attention_check import shapes_of, values_and_gradients  # noqa: E402
-from electra.training.engine import trainer_on  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 56 * 2**20
@@ -91,7 +91,7 @@ def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Tr
         PretrainLoader.of_shards(plan, shards),
     )
     # The host draws the real weights from the seed, since they would not fit in the kit.
-    weights = {name: np.zeros(shape, "f4") for name, shape in costs.trained_shapes(plan).items()}
+    weights = {name: np.zeros(shape, "f4") for name, shape in task_of(plan).weight_shapes().items()}
 
     def with_attention(kind: str) -> Training:
         trainer = new_trainer(plan, hardware, weights, kind)

@@ -10,7 +10,6 @@ from data_prep.build import build
 from data_prep.build.settings import RECORD_FORMATS, Settings
 from data_prep.commands.options import add_corpus_arguments, positive
 from data_prep.common.console import say
-from data_prep.manifest import Manifest
 from data_prep.summary import as_text
 from data_prep.tokenizer import DEFAULT_LIBRARY, LIBRARIES
 
@@ -66,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> Manifest:
+def run(args: argparse.Namespace) -> None:
     manifest = build(
         args.sources,
         out=args.out,
@@ -82,4 +81,3 @@ def run(args: argparse.Namespace) -> Manifest:
         allow_truncated=args.allow_truncated,
     )
     say(as_text(manifest))
-    return manifest

@@ -1,9 +1,8 @@
 """The options that several commands share."""
 
 import argparse
-from pathlib import Path
 
-from data_prep.common.errors import UserError
+from data_prep.common.files import check_output_file
 from data_prep.corpus import Corpus
 from data_prep.readers.text import CONVENTIONS
 
@@ -43,15 +42,6 @@ def open_corpus(args: argparse.Namespace) -> Corpus:
         workers=args.workers,
         output=args.out,
     )
-
-
-def check_output_file(out: Path) -> None:
-    """The result is renamed into place, which would destroy a pipe or a device of that name."""
-    # /dev/stdout passes for a regular file while it is redirected to one.
-    if str(out) == "-" or out.parent == Path("/dev") or (out.exists() and not out.is_file()):
-        raise UserError(f"{out} is not a regular file. Give --out the name of a file to write.")
-    if out.suffix.lower() in (".bz2", ".gz", ".xz", ".zst", ".7z"):
-        raise UserError(f"The output is not compressed, so leave {out.suffix} off {out}.")
 
 
 def positive(text: str) -> int:

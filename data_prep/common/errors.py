@@ -8,6 +8,13 @@ class UserError(Exception):
     """Bad input. The message names the cause and the fix, and is shown without a traceback."""
 
 
+def as_user_error(error: UserError | OSError) -> UserError:
+    if isinstance(error, UserError):
+        return error
+    where = f"{error.filename}: " if error.filename else ""
+    return UserError(f"{where}{error.strerror or error}. Mend that and run the command again.")
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a mistyped name, with the nearest right one."""
     choices = sorted(known)

@@ -49,3 +49,12 @@ def read_versioned_json(path: Path, newest: int, fix: str) -> dict[str, Any]:
             "Upgrade to open it."
         )
     return content
+
+
+def check_output_file(out: Path) -> None:
+    """The result is renamed into place, which would destroy a pipe or a device of that name."""
+    # /dev/stdout passes for a regular file while it is redirected to one.
+    if str(out) == "-" or out.parent == Path("/dev") or (out.exists() and not out.is_file()):
+        raise UserError(f"{out} is not a regular file. Give --out the name of a file to write.")
+    if out.suffix.lower() in (".bz2", ".gz", ".xz", ".zst", ".7z"):
+        raise UserError(f"The output is not compressed, so leave {out.suffix} off {out}.")

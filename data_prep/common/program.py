@@ -5,14 +5,15 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.metadata import version
 from types import ModuleType
 from typing import Any
 
 from data_prep.common.console import say
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, as_user_error
 
 # With these, a character that the locale lacks would end the command.
 _FAILING_HANDLERS = ("strict", "surrogateescape")
@@ -33,14 +34,10 @@ class _CommandParser(argparse.ArgumentParser):
         return parsed, []
 
 
-def run_program(
-    name: str,
-    description: str | None,
-    commands: Sequence[ModuleType],
-    argv: Sequence[str] | None,
-    around: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> int:
-    """Run one of `commands`: modules with a docstring, `add_arguments` and `run`."""
+def parse_command(
+    name: str, description: str | None, commands: Sequence[ModuleType], argv: Sequence[str] | None
+) -> argparse.Namespace:
+    """`commands` are modules with a docstring, `add_arguments`, and a `run` that is `handler`."""
     parser = argparse.ArgumentParser(prog=name, description=description)
     parser.add_argument("--version", action="version", version=version("electra-pretraining"))
     subparsers = parser.add_subparsers(
@@ -55,24 +52,28 @@ def run_program(
         subparser.set_defaults(handler=command.run)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in _FAILING_HANDLERS:
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = parser.parse_args(argv)
+    return parser.parse_args(argv)
 
+
+@dataclass
+class Status:
+    code: int = 0
+
+
+@contextmanager
+def exit_status() -> Iterator[Status]:
+    """Turn what ends a command into one message and a status."""
+    status = Status()
     try:
-        with around():
-            args.handler(args)
+        yield status
         sys.stdout.flush()
-    except UserError as error:
-        say(f"error: {error}")
-        return 1
     except BrokenPipeError:
         # The reader left, as `head` does. Python flushes once more at exit, which must not fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        say(f"error: {where}{error.strerror or error}. Mend that and run the command again.")
-        return 1
+        status.code = 128 + signal.SIGPIPE
+    except (UserError, OSError) as error:
+        say(f"error: {as_user_error(error)}")
+        status.code = 1
     except KeyboardInterrupt:
         say("Interrupted.")
-        return 128 + signal.SIGINT
-    return 0
+        status.code = 128 + signal.SIGINT

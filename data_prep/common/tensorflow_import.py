@@ -16,9 +16,14 @@ from typing import IO, Any
 
 LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 EVERYTHING, WARNINGS, FATAL_ERRORS = "0", "1", "3"
-# A fatal error ends the process at once, so another one has to show it. That waits on its input.
-_SHOW_FATAL_ERRORS = 'read -r _ || tail -c "+$1" -- "$2" | grep -aE "^F[0-9]|[0-9]: F " >&2'
+# A crash ends the process at once, so another one has to speak for it. That waits on its input.
+_SHOW_CRASH = """read -r _ || { last=$(tail -c "+$1" -- "$2" | tail -n 40 | grep -avE "$3")
+    [ -z "$last" ] || printf '%s\\n' "$last" >&2; }"""
+_ROUTINE_LINES = (
+    r"^([IWE][0-9]{4} |[-0-9]+ [0-9:.]+: [IWE] |WARNING: |=== |[[:space:]]|external/|$)"
+)
 
+_watcher: "subprocess.Popen[bytes] | None" = None
 _terminal: int | None = None
 """The real standard error, while `logged_to` has taken its descriptor."""
 
@@ -48,9 +53,9 @@ def ask_for_warnings() -> None:
 def logged_to(path: Path | None) -> Iterator[None]:
     """Append what native code prints to a file, or with no `path` drop it.
 
-    Python's own messages still reach the user, and so does a fatal error.
+    Python's own messages still reach the user, and so do the last words of a crash.
     """
-    global _terminal
+    global _terminal, _watcher
     if os.environ.get(LEVEL) == EVERYTHING:
         yield
         return
@@ -58,13 +63,14 @@ def logged_to(path: Path | None) -> Iterator[None]:
         log = stack.enter_context(
             path.open("a+b") if path else tempfile.TemporaryFile()  # noqa: SIM115
         )
-        watcher = subprocess.Popen(
-            ["sh", "-c", _SHOW_FATAL_ERRORS, "sh", str(log.tell() + 1), f"/dev/fd/{log.fileno()}"],
+        start, file = str(log.tell() + 1), f"/dev/fd/{log.fileno()}"
+        _watcher = subprocess.Popen(
+            ["sh", "-c", _SHOW_CRASH, "sh", start, file, _ROUTINE_LINES],
             stdin=subprocess.PIPE,
             pass_fds=[log.fileno()],
             start_new_session=True,
         )
-        stack.callback(watcher.communicate, b"\n")
+        stack.callback(expect_exit)
         _terminal = stack.enter_context(_descriptor_to(log))
         if sys.stderr is sys.__stderr__:
             stream = os.fdopen(_terminal, "w", 1, errors="backslashreplace", closefd=False)
@@ -73,6 +79,14 @@ def logged_to(path: Path | None) -> Iterator[None]:
             yield
         finally:
             _terminal = None
+
+
+def expect_exit() -> None:
+    """Say that what ends this process from now on is no crash."""
+    global _watcher
+    watcher, _watcher = _watcher, None
+    if watcher:
+        watcher.communicate(b"\n")
 
 
 def real_stderr() -> int:

@@ -1,16 +1,18 @@
 """Three ways to the log-probabilities of chosen tokens, each timed with its gradient."""
 
+from __future__ import annotations
+
 import statistics
 from collections.abc import Callable
 
 import numpy as np
-import tensorflow as tf
 
 from electra.bench.subprocesses import memory_bytes
 from electra.config.hardware import Hardware
 from electra.model.log_probs import token_log_probs
+from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES
-from electra.training.rehearsal import timings
+from electra.training.timing import timings
 
 COMPARED_ROWS = 64
 

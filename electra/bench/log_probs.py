@@ -8,9 +8,11 @@ import numpy as np
 
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
+from electra.bench.log_prob_methods import measure
 from electra.bench.subprocesses import in_subprocess
 from electra.bench.trials import find_here
 from electra.config.schema import Job, Precision
+from electra.runtime.loading import tf
 from electra.runtime.startup import start_on
 
 METHODS = {
@@ -65,10 +67,6 @@ def _measure(
     job: Job, precision: Precision, shape: tuple[int, int, int], seconds: float, name: str
 ) -> Any:
     hardware = start_on(find_here(job, precision))
-    import tensorflow as tf
-
-    from electra.bench.log_prob_methods import measure
-
     positions, vocab_size, width = shape
     needed = YARDSTICK_BYTES_PER_LOGIT * (positions * vocab_size + (positions + vocab_size) * width)
     if needed > 1e9 * hardware.device.memory_gb:

@@ -1,14 +1,15 @@
 """A whole update as XLA receives it, in StableHLO, which is the same text for any device."""
 
+from __future__ import annotations
+
 import math
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from electra.model.fusion import compiled
+from electra.runtime.loading import tf
 from electra.training.train_module import TrainModule
 
 
@@ -59,22 +60,29 @@ class Program:
         return [Product(*_arrays(line)) for line in lines]
 
 
-def lower(trainer: TrainModule, batch: Any, lr: float) -> Program:
+def lower(module: TrainModule, batch: Any, lr: float) -> Program:
     """Nothing is compiled or run, so a GPU's batch of any model takes only seconds."""
-    step = trainer.compile_step(batch, micro_batch=len(batch[0]))
-    return lower_call(lambda loaded: step.run(loaded, 0), (step.load(batch, lr),))
+    loaded = module.load(batch, len(batch[0]), lr)
+
+    def step(words: tf.Tensor) -> None:
+        module.forward_backward(loaded._replace(words=words))
+        module.optimizer_step()
+
+    return lower_call(step, (loaded.words,))
 
 
 def lower_call(function: Any, arguments: tuple[Any, ...]) -> Program:
-    update: Any = compiled(lambda *inputs: function(*inputs))
-    inputs = tf.nest.map_structure(tf.constant, arguments)
+    update = tf.function(lambda *inputs: function(*inputs), jit_compile=True, autograph=False)
+    inputs = tf.nest.map_structure(
+        lambda each: each if each is None else tf.constant(each), arguments
+    )
     traced = update.get_concrete_function(*inputs)
     by_handle = {id(variable.handle): variable for variable in traced.variables}
     text = update.experimental_get_compiler_ir(*inputs)(stage="stablehlo")
     return Program(
         # TensorFlow marks each result with a copy, for which StableHLO has no operation.
         text.replace("mhlo.copy", "stablehlo.convert"),
-        [each.numpy() for each in tf.nest.flatten(inputs)],
+        [each.numpy() for each in tf.nest.flatten(inputs) if each is not None],
         [by_handle[id(handle)] for handle in traced.captured_inputs],
     )
 

@@ -12,6 +12,7 @@ import psutil
 
 from data_prep.common.pool import Worker
 from electra.config.hardware import Hardware
+from electra.runtime.loading import tf
 
 
 @contextmanager
@@ -27,8 +28,6 @@ def memory_bytes(hardware: Hardware) -> tuple[int, int]:
     """What is in use now, and the most so far: by tensors on a GPU, else by the whole process."""
     if hardware.device.is_cpu:
         return psutil.Process().memory_info().rss, peak_resident_bytes()
-    import tensorflow as tf
-
     used = tf.config.experimental.get_memory_info("GPU:0")
     return used["current"], used["peak"]
 

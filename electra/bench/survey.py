@@ -8,13 +8,12 @@ from typing import Any, cast
 
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
-from data_prep.manifest import Manifest
 from electra.bench.subprocesses import in_subprocess
 from electra.bench.trials import Bench, Trial
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget, PhasePlan, Plan
 from electra.config.schema import Config, Model, Precision
-from electra.planning.corpus import CorpusStats
+from electra.data.dataset import Dataset
 from electra.planning.estimate import Estimate, estimate, plan_run
 from electra.planning.micro_batch import (
     even_split,
@@ -39,8 +38,7 @@ Setting = tuple[PhasePlan, int]
 @dataclass
 class Survey:
     config: Config
-    corpus: CorpusStats
-    shards: Manifest | None
+    dataset: Dataset
     budget: Budget | None
     seconds: float
     trials: list[Trial] = field(default_factory=list)
@@ -109,14 +107,14 @@ class Survey:
 
     def _bench(self, precision: str) -> Any:
         return in_subprocess(
-            Bench(self.config.job, cast(Precision, precision), self.shards, self.seconds)
+            Bench(self.config.job, cast(Precision, precision), self.dataset, self.seconds)
         )
 
     def _try_precision(self, precision: str) -> Hardware:
         with self._bench(precision) as call:
             hardware = call(("find",))
             if not self.hardware:
-                self.plan = plan_run(self.config, self.corpus, self.budget, hardware)
+                self.plan = plan_run(self.config, self.dataset.stats(), self.budget, hardware)
             self.hardware[hardware.precision] = hardware
             first, *others = self._settings_by_threading(hardware).items()
             self._try_settings(call, hardware, *first)

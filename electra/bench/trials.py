@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from data_prep.manifest import Manifest
 from electra.bench.subprocesses import memory_bytes
+from electra.bench.workload import matmul_flops, new_module
 from electra.config.hardware import Hardware
 from electra.config.plan import PhasePlan, Plan
 from electra.config.schema import Job, Precision
+from electra.data.dataset import Dataset
+from electra.data.loader import PretrainLoader
 from electra.planning import costs
 from electra.runtime import startup
-from electra.training.stand_in import loader_for
-
-if TYPE_CHECKING:
-    from electra.training.train_module import TrainModule
+from electra.runtime.loading import tf
+from electra.training.attention_check import use_fused_attention
+from electra.training.timing import time_step
+from electra.training.train_module import TrainModule
 
 PROFILED_MICRO_BATCHES = 3
 
@@ -49,12 +51,12 @@ class Bench:
 
     job: Job
     precision: Precision
-    shards: Manifest | None
+    dataset: Dataset
     seconds: float
     """For timing each setting."""
     _hardware: Hardware = field(init=False)
     _matmul_flops: float = field(init=False)
-    _trainer: "TrainModule | None" = None
+    _module: TrainModule | None = None
 
     def __call__(self, words: tuple[Any, ...]) -> Any:
         with startup.gpu_errors_explained():
@@ -65,26 +67,20 @@ class Bench:
 
     def start(self, one_replica_per_core: bool) -> None:
         self._hardware = startup.start_on(self.find(), one_replica_per_core)
-        from electra.bench.workload import matmul_flops
-
         self._matmul_flops = matmul_flops(self._hardware, self.seconds / 5)
 
     def trial(self, plan: Plan, phase: PhasePlan, micro_batch: int) -> Trial | None:
         """None if it does not fit. Peak memory never falls, so try the smallest first."""
-        import tensorflow as tf
-
-        from electra.training.rehearsal import time_step
-
-        hardware, (trainer, batch) = (
+        hardware, (module, batch) = (
             self._hardware,
-            self._trainer_and_batch(plan, phase, micro_batch),
+            self._module_and_batch(plan, phase, micro_batch),
         )
         try:
-            rehearsed = time_step(trainer, batch, micro_batch, self.seconds)
+            timing = time_step(module, batch, micro_batch, self.seconds)
         except tf.errors.ResourceExhaustedError:
-            trainer.abandon_update()
+            module.abandon_update()
             return None
-        seconds = rehearsed.timed.step_seconds
+        seconds = timing.timed.step_seconds
         flops = phase.rows * costs.flops_per_row(plan, phase.seq_len) / seconds
         measured_peak = hardware.count * self._matmul_flops
         peak = hardware.peak_flops if hardware.device.peak_is_known else measured_peak
@@ -99,20 +95,20 @@ class Bench:
             share_of_peak=flops / peak,
             matmul_tflops=self._matmul_flops / 1e12,
             peak_memory_bytes=memory_bytes(hardware)[1],
-            spread=rehearsed.spread,
+            spread=timing.spread,
         )
 
     def profile(self, plan: Plan, micro_batch: int, folder: Path) -> None:
         """Trace the last micro-batches of an update of the first phase, and the update."""
-        import tensorflow as tf
-
-        trainer, batch = self._trainer_and_batch(plan, plan.phases[0], micro_batch)
-        step = trainer.compile_step(batch, micro_batch)
-        parts, loaded = step.micro_batches, step.load(batch, 0.0, keep=False)
+        module, batch = self._module_and_batch(plan, plan.phases[0], micro_batch)
+        loaded = module.load(batch, micro_batch, 0.0, dry_run=True)
+        parts = loaded.micro_batches
 
         def run(index: int) -> None:
-            step.run(loaded, index)
-            trainer.wait()
+            module.forward_backward(loaded)
+            if index == parts - 1:
+                module.optimizer_step()
+            module.wait()
 
         run(parts - 1)
         with tf.profiler.experimental.Profile(str(folder)):
@@ -120,15 +116,14 @@ class Bench:
                 with tf.profiler.experimental.Trace("train", step_num=number, _r=1):
                     run(max(0, parts - PROFILED_MICRO_BATCHES + number))
 
-    def _trainer_and_batch(
+    def _module_and_batch(
         self, plan: Plan, phase: PhasePlan, micro_batch: int
-    ) -> tuple["TrainModule", Any]:
-        from electra.bench.workload import new_trainer
-        from electra.training.attention_check import use_fused_attention
-
-        if not self._trainer:
+    ) -> tuple[TrainModule, Any]:
+        if not self._module:
             fused = use_fused_attention(
                 replace(plan, phases=(phase,)), self._hardware, [micro_batch]
             )
-            self._trainer = new_trainer(plan, self._hardware, self.job.recompute, fused)
-        return self._trainer, loader_for(plan, self.shards, self._hardware.count).batch(phase, 0)
+            self._module = new_module(plan, self._hardware, self.job.recompute, fused)
+        return self._module, PretrainLoader(plan, self.dataset, 0, self._hardware.count).batch(
+            phase, 0
+        )

@@ -1,30 +1,30 @@
-"""What is timed: a trainer as a run would have it, and a bare product to compare it with."""
+"""What is timed: a model as a run would have it, and a bare product to compare it with."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
-import tensorflow as tf
 
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.model.init import initial_weights
+from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES
-from electra.tasks.pretraining.loss import ElectraLoss
-from electra.training.engine import trainer_on
-from electra.training.rehearsal import timings
+from electra.tasks.registry import task_of
+from electra.training.build import encoder_options
+from electra.training.timing import timings
 from electra.training.train_module import TrainModule
 
 CPU_MATRIX_SIDE, GPU_MATRIX_SIDE = 1_536, 8_192
 
 
-def new_trainer(
+def new_module(
     plan: Plan, hardware: Hardware, recompute: bool = False, fused_attention: bool = False
 ) -> TrainModule:
-    recipe = plan.recipe_settings
-    weights = initial_weights(plan.model, recipe, np.ones(plan.vocab_size), plan.seed)
-    objective = partial(ElectraLoss, plan.model, recipe)
-    return trainer_on(hardware, objective, weights, recompute, fused_attention=fused_attention)
+    weights = initial_weights(plan.model, plan.recipe_settings, np.ones(plan.vocab_size), plan.seed)
+    options = encoder_options(hardware, recompute, fused_attention)
+    return TrainModule(
+        task_of(plan).loss_fn(DTYPES[hardware.precision], options), weights, hardware.xla
+    )
 
 
 def matmul_flops(hardware: Hardware, seconds: float) -> float:

@@ -4,6 +4,7 @@ import argparse
 import json
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from data_prep.build.current import Current
@@ -12,7 +13,8 @@ from data_prep.common.errors import UserError
 from electra.bench import display
 from electra.bench.log_probs import compare
 from electra.bench.survey import Survey
-from electra.commands.options import Request, add_planning_options
+from electra.commands.options import add_planning_options, plan_request
+from electra.requests.planning import PlanRequest
 from electra.units import parse_amount, parse_count
 
 CORPUS_TOKENS = "30M"
@@ -58,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    request = Request.of(args, args.preset or ("base" if shutil.which("nvidia-smi") else "tiny"))
+    request = plan_request(args, args.preset or ("base" if shutil.which("nvidia-smi") else "tiny"))
     seconds = parse_amount(args.seconds, "--seconds")
     if "machine" in request.config.asked:
         warn("bench times the devices that are here. `electra plan --gpu` plans for another card.")
@@ -69,14 +71,16 @@ def run(args: argparse.Namespace) -> None:
     (_compare_log_probs if args.log_probs else _survey)(args, request, seconds)
 
 
-def _survey(args: argparse.Namespace, request: Request, seconds: float) -> None:
+def _survey(args: argparse.Namespace, request: PlanRequest, seconds: float) -> None:
     has_shards = request.data or request.config.job.sample_corpus or Current.read()
-    corpus, shards = request.corpus(args.corpus_tokens or (None if has_shards else CORPUS_TOKENS))
+    if not (has_shards or request.corpus_tokens):
+        request = replace(request, corpus_tokens=parse_count(CORPUS_TOKENS, "--corpus-tokens"))
+    dataset = request.dataset()
     if args.profile:  # A folder that cannot be written should not cost the minutes of timing.
         args.profile.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=args.profile).close()
 
-    survey = Survey(request.config, corpus, shards, request.budget, seconds)
+    survey = Survey(request.config, dataset, request.budget, seconds)
     survey.run()
     if args.json:
         print(json.dumps(display.survey_json(survey), indent=2), flush=True)
@@ -89,7 +93,7 @@ def _survey(args: argparse.Namespace, request: Request, seconds: float) -> None:
         say(f"To see it: pip install tensorboard xprof && tensorboard --logdir {args.profile}")
 
 
-def _compare_log_probs(args: argparse.Namespace, request: Request, seconds: float) -> None:
+def _compare_log_probs(args: argparse.Namespace, request: PlanRequest, seconds: float) -> None:
     if request.config.job.precision == "fp8":
         raise UserError("fp8 is for the layers' products alone. Use --precision bf16.")
     positions, vocab_size, width = (

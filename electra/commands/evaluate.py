@@ -6,10 +6,12 @@ from pathlib import Path
 
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
-from data_prep.manifest import open_shards
+from electra.config.plan import PRETRAINING
+from electra.data.dataset import open_dataset
 from electra.report.scores import scores_text, sentences
 from electra.runs.folder import Run
 from electra.runtime.startup import start_tensorflow
+from electra.tasks.pretraining.evaluator import HeldOut, evaluate_weights
 from electra.units import parse_count
 
 
@@ -26,24 +28,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     source = Run.existing(args.run)
     plan, checkpoint = source.plan(), source.trained()
-    if plan.fine_tuning:
+    if plan.task != PRETRAINING:
         raise UserError(
             f"{source.folder} is fine-tuned. Score it with `electra finetune squad` or `glue`, "
             f"and --eval-only --init-from {source.folder} --dev FILE."
         )
     seq_len = parse_count(args.seq_len, "--seq-len") if args.seq_len else plan.phases[0].seq_len
     rows = parse_count(args.rows, "--rows") if args.rows else None
-    shards = open_shards(args.data or source.shards_folder())
-    source.check_vocabulary(shards)
+    dataset = open_dataset(args.data or source.shards_folder())
+    source.check_vocabulary(dataset)
     hardware = start_tensorflow()
 
-    from electra.tasks.pretraining.evaluator import HeldOut, evaluate_weights
-
-    held_out = HeldOut(shards, seq_len, rows)
+    held_out = HeldOut(dataset, seq_len, rows)
     step = checkpoint.progress.step
-    say(f"Scoring step {step:,} on {held_out.rows:,} held-out rows of {shards.folder}.")
+    say(f"Scoring step {step:,} on {held_out.rows:,} held-out rows of {dataset.name}.")
     scores = evaluate_weights(plan, checkpoint.weights, held_out, hardware)
-    is_own = (shards.fingerprint, seq_len) == (source.request()["shards"], plan.phases[0].seq_len)
+    is_own = (dataset.fingerprint, seq_len) == (source.request()["shards"], plan.phases[0].seq_len)
     if args.json:
         about = {"step": step, "seq_len": seq_len, "rows": held_out.rows}
         verdict = sentences(source, scores, is_own)

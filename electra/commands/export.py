@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 
 from data_prep.common.console import say
+from electra.downstream.plain_network import PlainNetwork
 from electra.hub.card import model_card
 from electra.hub.export import MARK, SAVED_MODEL, export_networks
 from electra.hub.pretrained import open_model
 from electra.runs import dllog
 from electra.runs.folder import Run
-from electra.runtime.startup import import_tensorflow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +29,6 @@ def run(args: argparse.Namespace) -> None:
         say(f"Replacing the earlier export in {out}.")
     folders = export_networks(plan, checkpoint.weights, source.vocabulary(), out, card)
     if args.saved_model:
-        import_tensorflow()
-
-        from electra.downstream.plain_network import PlainNetwork
-
         for folder in folders:
             PlainNetwork(open_model(str(folder))).save(folder / SAVED_MODEL)
     print(f"Exported step {step:,} of {source.folder} to {' and '.join(map(str, folders))}")

@@ -1,33 +1,30 @@
 """Fine-tune a model to answer questions, or to label texts. The same command resumes."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
-from electra.clock import command_start
-from electra.commands.job import Work, train
 from electra.commands.options import (
-    TrainOptions,
     add_setting_options,
     add_training_options,
-    budget_of,
+    exit_with,
     settings_of,
+    train_options,
 )
 from electra.config import nvidia_squad
-from electra.config.plan import Budget, QAConfig
+from electra.config.plan import QAConfig
 from electra.config.presets import Settings, parse_setting
-from electra.config.schema import Config
-from electra.downstream import tasks
-from electra.downstream.planning import fine_tuning_config, plan_fine_tuning, suited_to_word_table
-from electra.hub.pretrained import open_model
-from electra.runs.folder import Run, lasting_settings
+from electra.downstream import reading
+from electra.downstream.planning import fine_tuning_config
+from electra.downstream.reading import TaskOptions
+from electra.downstream.scoring import score_only
+from electra.requests.finetuning import FinetuneRequest
+from electra.requests.planning import budget_of
 from electra.task_files import glue
+from electra.train import train
 from electra.units import parse_amount, parse_count
-
-if TYPE_CHECKING:
-    from electra.training.course import Course
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,32 +38,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    started = command_start()
     if args.words:
         _adopt_nvidias_words(args)
     if args.eval_only and args.no_eval:
         raise UserError("--eval-only and --no-eval leave nothing to do. Give only one.")
     name = "squad" if args.kind == "squad" else glue.find_task(args.task).name if args.task else ""
-    config, launch = fine_tuning_config(name or "custom", _settings(args)), TrainOptions.of(args)
+    config, options = fine_tuning_config(name or "custom", _settings(args)), train_options(args)
     if not config.job.init_from:
         raise UserError(
             "Name the model to start from with --init-from: a run's folder, a Hugging Face "
             "folder, or a name on the Hub."
         )
     if args.eval_only:
-        from electra.downstream.scoring import score_only
-
         if unused := [f"--{name}" for name in ("train", "workers") if getattr(args, name)]:
             warn(f"--eval-only scores on one device, and has no use for {' or '.join(unused)}.")
-        score_only(args, config, launch.out, launch.devices)
+        score_only(_task_options(args), config, options.out, options.devices, bool(args.words))
     else:
-        train(config.job, lambda: _prepare(args, config), launch, started)
+        task, budget = _task_options(args), budget_of(vars(args))
+        exit_with(train(FinetuneRequest(config, task, options, budget, args.random_weights)))
 
 
 def _adopt_nvidias_words(args: argparse.Namespace) -> None:
     """Options win over them."""
     for key, value in nvidia_squad.translate(args.words).items():
-        if getattr(args, key) is None and not (key in ("epochs", "steps") and budget_of(args)):
+        if getattr(args, key) is None and not (
+            key in ("epochs", "steps") and budget_of(vars(args))
+        ):
             setattr(args, key, value)
 
 
@@ -82,31 +79,15 @@ def _settings(args: argparse.Namespace) -> Settings:
     return settings | dict(map(parse_setting, args.set))
 
 
-def _prepare(args: argparse.Namespace, config: Config) -> Work:
-    budget, model = budget_of(args), open_model(str(config.job.init_from))
-    data = tasks.read_finetune_data(args, model)
-    budget = budget or Budget("epochs", data.epochs)
-    dev = data.eval_set.examples if data.eval_set else None
-    suited = config if args.random_weights else suited_to_word_table(config, model)
-    plan = plan_fine_tuning(suited, model, data.task, data.train, dev, budget)
-    request = {
-        "preset": config.name,
-        **lasting_settings(config),
-        **data.identity(),
-        f"--{budget.unit}": budget.amount,
-        "weights": model.fingerprint,
-        "random_weights": args.random_weights,
-    }
-
-    def course() -> "Course":
-        from electra.downstream.course import FineTuning
-
-        return FineTuning(data.train, data.eval_set, model, args.random_weights)
-
-    def begin(run: Run) -> None:
-        run.begin_with(request, model.vocabulary)
-
-    return Work(config, request, str(data.source), lambda _: plan, begin, course)
+def _task_options(args: argparse.Namespace) -> TaskOptions:
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    chosen = {each.name: given[each.name] for each in fields(TaskOptions) if each.name in given}
+    for name, parse in (("seq_len", parse_count), ("layer_decay", parse_amount)):
+        if name in chosen:
+            chosen[name] = parse(str(chosen[name]), f"--{name.replace('_', '-')}")
+    keys = (each.name for each in fields(QAConfig) if each.name in given)
+    answering = {key: reading.parse_answering(key, str(given[key])) for key in keys}
+    return TaskOptions(**chosen, answering=answering)
 
 
 def _add_shared_options(parser: argparse.ArgumentParser, epochs: str, seq_len: int) -> None:
@@ -133,7 +114,7 @@ def _add_shared_options(parser: argparse.ArgumentParser, epochs: str, seq_len: i
 
 def _add_squad_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="WORD", help="NVIDIA's run_squad.sh arguments")
-    _add_shared_options(parser, str(tasks.SQUAD_EPOCHS), tasks.QUESTION_LENGTH)
+    _add_shared_options(parser, str(reading.SQUAD_EPOCHS), reading.QUESTION_LENGTH)
     add, default = parser.add_argument_group("answers").add_argument, QAConfig()
     add("--squad-version", choices=("1.1", "2.0"), help="2.0 may abstain (default: as the data)")
     add("--joint-head", action="store_true", default=None, help="NVIDIA's, not Transformers'")
@@ -153,7 +134,7 @@ def _add_squad_options(parser: argparse.ArgumentParser) -> None:
 def _add_glue_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(words=())
     parser.add_argument("--task", help=f"{', '.join(glue.TASKS)}; leave it out for your own")
-    _add_shared_options(parser, "3, or 10 for RTE and STS-B", tasks.SENTENCE_LENGTH)
+    _add_shared_options(parser, "3, or 10 for RTE and STS-B", reading.SENTENCE_LENGTH)
     add = parser.add_argument_group("your own task (default: found from the file)").add_argument
     add("--text-columns", nargs="+", default=(), metavar="NAME", help="one, or two for a pair")
     add("--label-column", metavar="NAME")

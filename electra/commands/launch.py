@@ -9,17 +9,18 @@ from dataclasses import replace
 
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
-from data_prep.manifest import Manifest
 from electra.commands.options import (
-    Request,
-    TrainOptions,
     add_planning_options,
     add_training_options,
+    exit_with,
+    plan_request,
+    train_options,
 )
 from electra.commands.plan import print_plan
-from electra.commands.pretrain import pretrain
 from electra.config import nvidia
-from electra.planning.corpus import CorpusStats
+from electra.requests.planning import PlanRequest
+from electra.requests.pretraining import PretrainRequest
+from electra.train import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,32 +40,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if (args.json or args.measure) and not args.dry_run:
         raise UserError("--json and --measure are for a plan without training. Add --dry-run.")
-    (request, translation), launch = _read_request(args), TrainOptions.of(args)
-
-    def find_shards() -> Manifest:
-        if not translation or args.data:
-            return request.shards(build_if_stale=True)
-        translation.check_patterns_match()
-        translation.check_patterns_name(shards := request.shards(build_if_stale=True))
-        return shards
-
+    request, options = replace(_read_request(args), builds_shards=True), train_options(args)
     if args.dry_run:
-        shards = find_shards()
-        corpus = CorpusStats.of_shards(shards)
-        print_plan(request, corpus, shards, measured=args.measure, as_json=args.json)
+        print_plan(request, measured=args.measure, as_json=args.json)
     else:
-        pretrain(request, find_shards, launch)
+        exit_with(train(PretrainRequest(request, options)))
 
 
-def _read_request(args: argparse.Namespace) -> tuple[Request, nvidia.Translation | None]:
+def _read_request(args: argparse.Namespace) -> PlanRequest:
     words = args.words
     if not words:
         raise UserError("Name a preset, such as demo. `electra presets` lists them.")
     if words[0].isdigit():
         translation = nvidia.translate(words)
         say(str(translation))
-        request = Request.of(args, translation.preset, translation.settings)
-        return replace(request, data=request.data or translation.data), translation
+        request = plan_request(args, translation.preset, translation.settings)
+        return request if args.data else replace(request, data=translation.data, nvidia=translation)
     if len(words) > 1:
         raise UserError(f"{words[1]!r} is not an option. Change a setting with --set KEY=VALUE.")
-    return Request.of(args, words[0]), None
+    return plan_request(args, words[0])

@@ -3,18 +3,9 @@
 import argparse
 import json
 
-from data_prep.common.console import warn
-from data_prep.manifest import Manifest
-from electra.commands.options import Request, add_planning_options
-from electra.config.hardware import Hardware
-from electra.config.plan import Plan
-from electra.config.schema import Job
-from electra.hub.continuing import check_can_continue
+from electra.commands.options import add_planning_options, plan_request
 from electra.planning import display
-from electra.planning.corpus import CorpusStats
-from electra.planning.estimate import Estimate, estimate, fit_to_time, plan_warnings
-from electra.planning.micro_batch import replicas_fill_cores
-from electra.runtime import startup
+from electra.requests.planning import PlanRequest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,42 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    request = Request.of(args, args.preset)
-    corpus, shards = request.corpus(args.corpus_tokens)
-    print_plan(request, corpus, shards, measured=args.measure, as_json=args.json)
+    print_plan(plan_request(args, args.preset), measured=args.measure, as_json=args.json)
 
 
-def print_plan(
-    request: Request, corpus: CorpusStats, shards: Manifest | None, *, measured: bool, as_json: bool
-) -> None:
-    plan, expected = plan_and_estimate(request, corpus, shards, measured)
+def print_plan(request: PlanRequest, *, measured: bool, as_json: bool) -> None:
+    plan, expected = request.plan_and_estimate(measured)
     if as_json:
         print(json.dumps(display.plan_json(plan, expected), indent=2))
     else:
         print(display.plan_with_eta(plan, expected))
-
-
-def plan_and_estimate(
-    request: Request, corpus: CorpusStats, shards: Manifest | None, measured: bool = False
-) -> tuple[Plan, Estimate]:
-    config = request.config
-    if shards:
-        check_can_continue(config.job.init_from, shards)
-    hardware = _hardware_here(config.job) if measured else Hardware.named_by(config.job)
-    plan = request.plan(corpus, hardware)
-    expected = estimate(plan, config, hardware)
-    for note in plan_warnings(plan, config, expected):
-        warn(note)
-    if measured:
-        startup.start_on(hardware, replicas_fill_cores(plan, hardware, expected.micro_batches))
-        from electra.training.measure import measure
-
-        expected = measure(plan, expected, shards, request.started)
-        if hardware.count > 1:
-            warn(f"one of the {hardware.count} devices was timed, so the all-reduce is left out.")
-    return fit_to_time(plan, expected), expected
-
-
-def _hardware_here(job: Job) -> Hardware:
-    """What a run would use. Only its first device is timed, on that device's share of the rows."""
-    return startup.hardware_for(job, startup.use_first_device(job))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from data_prep.common.errors import UserError
 from electra.report.lock import is_starting
+from electra.report.page import write_report
 from electra.runs.folder import Run
 
 
@@ -21,9 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # Every other command would pay for importing the templates.
-    from electra.report.page import write_report
-
     folders = {folder.resolve(): folder for folder in args.runs}.values()
     for folder in folders:
         if is_starting(Run(folder)):

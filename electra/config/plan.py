@@ -1,14 +1,15 @@
 """The plan: all that decides what a run learns, and nothing about the machine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from electra.config.schema import Model, Recipe
 
 BudgetUnit = Literal["epochs", "tokens", "steps", "time"]
 
+PRETRAINING = "electra"
 EVALUATION_SHARE = 0.015
 """Of a run's time."""
 
@@ -72,7 +73,7 @@ class FinetuneConfig:
     """What a model is fine-tuned for. It stays with the model, so that `predict` reads alike."""
 
     name: str
-    head: Literal["labels", "span", "joint_span"]
+    head: str
     seq_len: int
     labels: tuple[str, ...] = ()
     """Empty for a span, and for regression."""
@@ -99,6 +100,8 @@ class Plan:
     time_limit: float | None = None
     """Seconds. Where it is set, the steps are fitted to it as the run goes."""
     fine_tuning: FinetuneConfig | None = None
+    task: str = PRETRAINING
+    """A name in `tasks/registry.py`."""
 
     @property
     def steps(self) -> int:
@@ -131,3 +134,9 @@ class Plan:
     def with_steps(self, steps: Sequence[int]) -> "Plan":
         phases = (replace(p, steps=n) for p, n in zip(self.phases, steps, strict=True))
         return replace(self, phases=tuple(phases))
+
+
+def with_task(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A plan's JSON. One from before plans named their task has only the head of a fine-tuning."""
+    config = stored.get("fine_tuning")
+    return {"task": config.get("head") if isinstance(config, dict) else PRETRAINING, **stored}

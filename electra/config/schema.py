@@ -122,3 +122,8 @@ class Config:
     phases: tuple[Phase, ...]
     asked: dict[str, object]
     """The user's own settings, which identify a run whatever a later release's defaults are."""
+
+    @property
+    def wanted_lengths(self) -> list[int]:
+        """The lengths to build when there are no shards yet."""
+        return sorted({phase.seq_len or phase.reference_seq_len for phase in self.phases})

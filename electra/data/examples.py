@@ -10,6 +10,8 @@ import numpy as np
 from data_prep.tokenizer import Tokenizer
 from data_prep.vocab import Vocabulary
 
+NO_TARGET = -1
+
 
 class Examples(NamedTuple):
     ids: np.ndarray
@@ -19,6 +21,8 @@ class Examples(NamedTuple):
     """Up to and with the first [SEP]."""
     targets: np.ndarray
     """Two numbers for each: a class or a score, twice, or an answer's first and last position."""
+    token_targets: np.ndarray = np.zeros(0, np.int32)
+    """For a task that labels tokens: a class for each of `ids`, or `NO_TARGET`."""
 
     @classmethod
     def of(

@@ -1,23 +1,22 @@
-"""Each step's batch, made on a thread while the step before it runs."""
+"""Data loaders. Each step's batch is made on a thread while the step before it runs."""
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from data_prep.common.errors import UserError
-from data_prep.manifest import TRAIN, Manifest
-from data_prep.records import RowReader
-from data_prep.vocab import Vocabulary
 from electra.config.plan import PhasePlan, Plan
+from electra.data.dataset import Dataset
+from electra.data.examples import Examples
 from electra.data.hashing import hash_together
 from electra.data.masking import Batch, mask_rows, take_rows, worker_rows
-from electra.data.shuffle import Rows, ShuffledRows
+from electra.data.packing import Packed, Packing
+from electra.data.shuffle import ShuffledRows
 
-_ORDER, _MASKS = range(2)
+_ORDER, _MASKS, _DROPOUT = 0, 1, 1
 
 
 class Loader(ABC):
@@ -44,35 +43,17 @@ class Loader(ABC):
 class PretrainLoader(Loader):
     """Pretraining's masked rows."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        rows: Mapping[int, Rows],
-        vocabulary: Vocabulary,
-        rank: int = 0,
-        workers: int = 1,
-    ) -> None:
-        """`rows` are the training rows, by length."""
+    def __init__(self, plan: Plan, dataset: Dataset, rank: int = 0, world_size: int = 1) -> None:
         super().__init__()
-        self._rank, self._workers = rank, workers
+        self._rank, self._world_size = rank, world_size
         self._seed, self._vocab_size = plan.seed, plan.vocab_size
-        self._recipe = plan.recipe_settings
-        self._vocabulary = vocabulary
+        self._recipe, self._vocabulary = plan.recipe_settings, dataset.vocabulary()
         self._rows = {
-            phase.number: ShuffledRows(
-                rows[phase.seq_len], hash_together(plan.seed, phase.number, _ORDER)
+            phase.number: dataset.train_rows(
+                phase.seq_len, hash_together(plan.seed, phase.number, _ORDER)
             )
             for phase in plan.phases
         }
-
-    @classmethod
-    def of_shards(
-        cls, plan: Plan, shards: Manifest, rank: int = 0, workers: int = 1
-    ) -> "PretrainLoader":
-        rows = {
-            each.seq_len: RowReader(shards, each) for each in shards.sets if each.split == TRAIN
-        }
-        return cls(plan, rows, shards.vocabulary(), rank, workers)
 
     def _make(self, phase: PhasePlan, step: int) -> Batch:
         start = step * phase.global_batch
@@ -83,6 +64,27 @@ class PretrainLoader(Loader):
                 "Find the damaged shard with `data_prep inspect --verify`, and rebuild."
             )
         keys = hash_together(self._seed, phase.number, _MASKS, start + np.arange(len(ids)))
-        recipe, own = self._recipe, worker_rows(len(ids), self._rank, self._workers)
+        recipe, own = self._recipe, worker_rows(len(ids), self._rank, self._world_size)
         batch = mask_rows(ids, keys, self._vocabulary, recipe.mask_prob, recipe.hide_prob, own)
         return take_rows(batch, 0, own.stop - own.start)
+
+
+class FinetuneLoader(Loader):
+    """Each step takes whole rows, as many as hold the plan's batch of examples on average."""
+
+    def __init__(self, plan: Plan, examples: Examples, rank: int = 0, world_size: int = 1) -> None:
+        super().__init__()
+        self._seed, self._rank, self._world_size = plan.seed, rank, world_size
+        self._packing = Packing(examples, plan.phases[0].global_batch, plan.seed)
+        self._rows = ShuffledRows(self._packing, hash_together(plan.seed, _ORDER))
+
+    def _make(self, phase: PhasePlan, step: int) -> Packed:
+        start, stop = (
+            n * phase.global_batch * len(self._packing) // phase.corpus_rows
+            for n in (step, step + 1)
+        )
+        keys = hash_together(self._seed, _DROPOUT, np.arange(start, stop))
+        numbers = self._rows.read(start, stop - start)
+        batch = self._packing.fill(numbers, keys, 1 / phase.global_batch)
+        own = worker_rows(phase.rows, self._rank, self._world_size)
+        return take_rows(batch, own.start, own.stop)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from electra.data.examples import Examples
+from electra.data.examples import NO_TARGET, Examples
 
 MOST_SLOTS = 16
 ALIGNMENT = 8
@@ -27,6 +27,7 @@ class Packed(NamedTuple):
     targets: Any
     weights: Any
     keys: Any
+    token_targets: Any
 
 
 class Packing:
@@ -61,7 +62,11 @@ class Packing:
         positions = (
             places - np.take_along_axis(cls_positions, example_ids - 1, axis=1)
         ) * attention_mask
-        ids = examples.ids[self._starts[owning] + positions] * attention_mask
+        sources = self._starts[owning] + positions
+        ids = examples.ids[sources] * attention_mask
+        token_targets = (
+            examples.token_targets[sources] if len(examples.token_targets) else NO_TARGET
+        )
         token_type_ids = positions >= examples.first_lengths[owning]
         return Packed._make(
             [
@@ -72,6 +77,7 @@ class Packing:
                 examples.targets[numbers] * in_use[..., None],
                 in_use * np.float32(weight),
                 keys.astype(np.uint32),
+                np.where(attention_mask, token_targets, NO_TARGET).astype(np.int32),
             ]
         )
 

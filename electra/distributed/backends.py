@@ -1,4 +1,6 @@
-"""The two libraries that can carry a process group's all-reduce: Horovod, and TensorFlow's own collectives."""
+"""The two backends of an all-reduce: Horovod, and TensorFlow's own collectives."""
+
+from __future__ import annotations
 
 import importlib
 import os
@@ -6,13 +8,13 @@ import threading
 from typing import Any
 
 import psutil
-import tensorflow as tf
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.distributed.process_group import ProcessGroup
 from electra.distributed.rank_info import RankInfo
 from electra.distributed.rendezvous import ClusterSpec
+from electra.runtime.loading import tf
 
 ABSENT = "Horovod is not installed"
 INSTALL = "Build it with `electra-install-horovod`, which is scripts/install_horovod.sh"

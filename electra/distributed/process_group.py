@@ -1,12 +1,15 @@
 """The workers of a run. All that they do together is built on one operation, a sum."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 from pydantic import TypeAdapter
+
+from electra.runtime.loading import tf
 
 Value = TypeVar("Value")
 _adapter = functools.cache(TypeAdapter)
@@ -49,6 +52,9 @@ class ProcessGroup:
         return self.all_reduce_on_host(
             np.where(np.arange(self.world_size) == self.rank, float(number), 0.0)
         )
+
+    def barrier(self) -> None:
+        self.all_gather(0)
 
     def any(self, flag: bool) -> bool:
         return bool(self.all_gather(flag).any())

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from data_prep.common.errors import UserError
+from electra.runtime.devices import how_many
 
 LOOPBACK = "127.0.0.1"
+OWN_LAUNCHER = "electra"
 DEFAULT_PORT = 29_500
 
 # The variables for the rank, the number of processes, and the rank on this host. A launcher that
@@ -29,6 +31,8 @@ class RankInfo:
     chief: tuple[str, int] | None
     """Where rank 0 takes the rendezvous. None if the launcher leaves that to Horovod."""
     sees_only_its_gpu: bool = False
+    gpu: int | None = None
+    """Given to a worker that the chief started itself."""
 
 
 def find_rank_info(environment: Mapping[str, str] = os.environ) -> RankInfo | None:
@@ -73,3 +77,17 @@ def _number(environment: Mapping[str, str], name: str) -> int:
     if not value.isdecimal():
         raise UserError(f"The environment has {name}={value}. Make it a whole number, or unset it.")
     return int(value)
+
+
+def gpu_at(rank_info: RankInfo, usable: list[int]) -> int | None:
+    """For a process that another launcher started."""
+    if not usable:
+        return None
+    if rank_info.sees_only_its_gpu and len(usable) == 1:
+        return usable[0]
+    if rank_info.local_rank >= len(usable):
+        raise UserError(
+            f"{rank_info.launcher} started at least {rank_info.local_rank + 1} workers on this "
+            f"host, but {how_many(usable)}. Start one for each GPU."
+        )
+    return usable[rank_info.local_rank]

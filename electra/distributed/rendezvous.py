@@ -1,7 +1,7 @@
 """How the workers find each other, and how they notice that one has gone.
 
 Each follower holds one connection to the chief. It carries the addresses at the start, and stays
-open and silent after that, so that its closing tells of a death whatever the engine is doing.
+open and silent after that, so that its closing tells of a death whatever the backend is doing.
 """
 
 import json
@@ -17,8 +17,8 @@ from ipaddress import ip_address
 from typing import NoReturn
 
 from data_prep.common.errors import UserError
-from data_prep.common.tensorflow_import import real_stderr
-from electra.distributed.rank_info import LOOPBACK, RankInfo
+from data_prep.common.tensorflow_import import expect_exit, real_stderr
+from electra.distributed.rank_info import LOOPBACK, OWN_LAUNCHER, RankInfo
 
 PATIENCE_SECONDS = 600
 LONGEST_LINE = 2**20
@@ -34,11 +34,20 @@ class ClusterSpec:
     """For each rank, its host and a port that is free there."""
 
 
-class PeerWatchdog:
-    """The open connections, by the rank at their other end."""
+Sockets = dict[int, socket.socket]
+"""The open connections, by the rank at their other end."""
+OnFailure = Callable[[UserError], None]
 
-    def __init__(self, rank: int, sockets: dict[int, socket.socket]) -> None:
-        self._rank, self._sockets = rank, sockets
+
+def print_failure(error: UserError) -> None:
+    """Past `sys.stderr`, which on ranks other than 0 leads nowhere."""
+    os.write(real_stderr(), f"error: {error}\n".encode(errors="backslashreplace"))
+
+
+class PeerWatchdog:
+    def __init__(self, rank_info: RankInfo, sockets: Sockets, on_failure: OnFailure) -> None:
+        self._rank, self._sockets, self._on_failure = rank_info.rank, sockets, on_failure
+        self._reports_to_chief = bool(rank_info.rank) and rank_info.launcher == OWN_LAUNCHER
         self._leaving = threading.Lock()
         for line in sockets.values():
             line.settimeout(None)
@@ -52,13 +61,16 @@ class PeerWatchdog:
     def close(self) -> None:
         self._tell(_DONE)
 
-    def fail(self, message: str | None, status: int = 1) -> NoReturn:
+    def fail(self, message: str | None, status: int = 1, chief_is_lost: bool = False) -> NoReturn:
         """End every worker with one message. An orderly exit could wait on the dead for ever."""
         with self._leaving:
-            if message:
-                # A follower's own `sys.stderr` leads nowhere.
-                os.write(real_stderr(), f"{message}\n".encode(errors="backslashreplace"))
-            self._tell(_FAILED)
+            if message and self._reports_to_chief and not chief_is_lost:
+                self._tell(_FAILED + f"{json.dumps(message)}\n".encode())
+            else:
+                if message:
+                    self._on_failure(UserError(message))
+                self._tell(_FAILED + b"null\n")
+            expect_exit()
             os._exit(status)
 
     def _tell(self, word: bytes) -> None:
@@ -72,18 +84,21 @@ class PeerWatchdog:
             selector.register(line, selectors.EVENT_READ, rank)
         while selector.get_map():
             for ready, _ in selector.select():
-                word = b""
-                with suppress(OSError):
-                    word = self._sockets[ready.data].recv(1)
+                line, word, message = self._sockets[ready.data], b"", None
+                with suppress(OSError, ValueError):
+                    if (word := line.recv(1)) == _FAILED:
+                        message = json.loads(_read_line(line))
+                if word == _FAILED:
+                    self.fail(message)
                 if word != _DONE:
                     # Every follower sees the chief go, and one of them says so.
-                    is_news = word != _FAILED and self._rank <= 1
-                    self.fail(lost(f"Worker {ready.data}") if is_news else None)
-                selector.unregister(ready.fileobj)
+                    news = lost(f"Worker {ready.data}") if self._rank <= 1 else None
+                    self.fail(news, chief_is_lost=True)
+                selector.unregister(line)
 
 
 def lost(who: str) -> str:
-    return f"error: {who} was lost. The same command resumes from the last checkpoint."
+    return f"{who} was lost. The same command resumes from the last checkpoint."
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -98,9 +113,9 @@ def listen(host: str, port: int) -> socket.socket:
 
 def host_rendezvous(
     server: socket.socket, size: int, backend: str, check: Callable[[], None] = lambda: None
-) -> tuple[ClusterSpec, PeerWatchdog]:
+) -> tuple[ClusterSpec, Sockets]:
     """The chief's part. `check` may raise while it waits."""
-    sockets: dict[int, socket.socket] = {}
+    sockets: Sockets = {}
     ports = {0: _free_port()}
     deadline = time.monotonic() + PATIENCE_SECONDS
     server.settimeout(0.2)
@@ -125,22 +140,18 @@ def host_rendezvous(
     addresses = [(own if _is_loopback(host) else host, ports[n]) for n, host in enumerate(hosts)]
     for line in sockets.values():
         line.sendall(f"{json.dumps([backend, addresses])}\n".encode())
-    return ClusterSpec(backend, addresses), PeerWatchdog(0, sockets)
+    return ClusterSpec(backend, addresses), sockets
 
 
-def join_rendezvous(
-    rank_info: RankInfo, chief: tuple[str, int]
-) -> tuple[ClusterSpec, PeerWatchdog]:
+def join_rendezvous(rank_info: RankInfo, chief: tuple[str, int]) -> tuple[ClusterSpec, Sockets]:
     # A chief listens before it starts followers of its own, so those need not try twice.
-    deadline = time.monotonic() + (0 if rank_info.launcher == "electra" else PATIENCE_SECONDS)
+    deadline = time.monotonic() + (0 if rank_info.launcher == OWN_LAUNCHER else PATIENCE_SECONDS)
     while True:
         try:
             line = socket.create_connection(chief, PATIENCE_SECONDS)
             line.sendall(f"{json.dumps([rank_info.rank, rank_info.size, _free_port()])}\n".encode())
             backend, addresses = json.loads(_read_line(line))
-            return ClusterSpec(backend, [tuple(each) for each in addresses]), PeerWatchdog(
-                rank_info.rank, {0: line}
-            )
+            return ClusterSpec(backend, [tuple(each) for each in addresses]), {0: line}
         except (OSError, ValueError) as error:
             if not isinstance(error, OSError) or time.monotonic() > deadline:
                 raise UserError(

@@ -1,33 +1,35 @@
 """A stored network as TensorFlow functions of any batch and length, and as a SavedModel."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from electra.downstream.heads import label_logits
 from electra.hub.pretrained import Pretrained
 from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.model.fusion import unfused
+from electra.runtime.loading import tf
+from electra.tasks.classification import label_logits
 from electra.tasks.pretraining.loss import detector_logits, token_states
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-class PlainNetwork(tf.Module):
+class PlainNetwork:
     """Its inputs and outputs have the names that Transformers gives them."""
 
     def __init__(self, model: Pretrained) -> None:
-        super().__init__()
         self._network = model.network
         self._weights = {name: tf.Variable(values) for name, values in model.weights.items()}
+        signature = [tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS]
+        self._traced = tf.function(self._forward, input_signature=signature, autograph=False)
 
-    @tf.function(
-        input_signature=[tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS],
-        autograph=False,
-    )
-    def __call__(
+    def __call__(self, *inputs: np.ndarray) -> dict[str, tf.Tensor]:
+        return self._traced(*inputs)
+
+    def _forward(
         self, input_ids: tf.Tensor, attention_mask: tf.Tensor, token_type_ids: tf.Tensor
     ) -> dict[str, tf.Tensor]:
         weights = {name: weight.value() for name, weight in self._weights.items()}
@@ -58,4 +60,6 @@ class PlainNetwork(tf.Module):
         return self(row, np.ones_like(row), np.zeros_like(row))["logits"].numpy()[0]
 
     def save(self, folder: Path) -> None:
-        tf.saved_model.save(self, str(folder), signatures=self.__call__)
+        module = tf.Module()
+        module._weights, module.__call__ = dict(self._weights), self._traced
+        tf.saved_model.save(module, str(folder), signatures=self._traced)

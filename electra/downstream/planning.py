@@ -14,6 +14,7 @@ from electra.hub.pretrained import Pretrained
 from electra.model import layout
 from electra.model.init import PUBLISHED_DEVIATION
 from electra.planning import rules
+from electra.tasks.registry import head_class
 from electra.units import counted
 
 RECIPE = {
@@ -114,6 +115,7 @@ def plan_fine_tuning(
             phase, task, bool(asked.learning_rate), recipe.word_rate_gain, dev, evaluations
         ),
         fine_tuning=task,
+        task=task.head,
     )
 
 
@@ -125,7 +127,7 @@ def _reasons(
     dev: Examples | None,
     evaluations: int,
 ) -> tuple[str, ...]:
-    unit = "examples" if task.head == "labels" else "windows"
+    unit = head_class(task.head).unit
     filled = phase.tokens_per_step / (phase.rows * phase.seq_len)
     words = f", and the word table {word_gain:g} times its layer's" if word_gain != 1 else ""
     when = "at the end" if evaluations == 1 else f"{evaluations:,} times"

@@ -13,7 +13,9 @@ from data_prep.common.errors import UserError
 from data_prep.vocab.vocabulary import MASK
 from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, sentence_examples, tokenize
-from electra.downstream.start import check_head_is_usable, task_of
+from electra.downstream.inference import outputs_of
+from electra.downstream.plain_network import PlainNetwork
+from electra.downstream.start import check_head_is_usable, learnt_task
 from electra.downstream.windows import Reply, Windows
 from electra.hub.pretrained import Pretrained, open_generator, open_model
 from electra.model import layout
@@ -44,7 +46,7 @@ class Predictor:
     @cached_property
     def task(self) -> FinetuneConfig | None:
         """None for a model that is only pretrained."""
-        return task_of(self.model)
+        return learnt_task(self.model)
 
     def answer(
         self, questions: Sequence[tuple[str, str]], null_threshold: float | None = None
@@ -93,8 +95,6 @@ class Predictor:
         rows = self._rows([text.split(MASK) for text in _many(texts)])
         start_tensorflow()
 
-        from electra.downstream.plain_network import PlainNetwork
-
         network, vocabulary, filled = PlainNetwork(model), model.vocabulary, []
         for row in rows:
             logits = network.logits(row)[row == vocabulary.mask_id]
@@ -110,8 +110,6 @@ class Predictor:
             )
         rows = self._rows([[text] for text in _many(texts)])
         start_tensorflow()
-
-        from electra.downstream.plain_network import PlainNetwork
 
         network, tokens = PlainNetwork(self.model), self.model.vocabulary.tokens
         judged = (zip(row, network.logits(row), strict=True) for row in rows)
@@ -140,8 +138,6 @@ class Predictor:
 
     def _outputs(self, task: FinetuneConfig, examples: Examples) -> np.ndarray:
         hardware = start_tensorflow()
-
-        from electra.downstream.inference import outputs_of
 
         return outputs_of(self.model, task, examples, hardware)
 

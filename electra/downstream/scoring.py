@@ -1,7 +1,6 @@
 """Scoring a fine-tuned model with no training: `electra finetune --eval-only`."""
 
 import time
-from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,13 +9,14 @@ from data_prep.common.errors import UserError
 from data_prep.common.files import read_versioned_json, write_json
 from data_prep.manifest.schema import fingerprint_of
 from electra.config.schema import Config
-from electra.downstream.exams import scores_line
-from electra.downstream.start import check_head_is_usable, task_of
-from electra.downstream.tasks import read_eval_set
+from electra.downstream.inference import outputs_of
+from electra.downstream.reading import TaskOptions, read_eval_set
+from electra.downstream.start import check_head_is_usable, learnt_task
 from electra.hub.pretrained import open_model
 from electra.runs import dllog
 from electra.runs.folder import RESULTS, Run, lasting_settings
 from electra.runtime import startup
+from electra.tasks.base import Task
 
 FORMAT_VERSION = 1
 SCORES_FILE = "scores.json"
@@ -24,21 +24,26 @@ SPEED_KEY = "inference_sequences_per_second"
 
 
 def score_only(
-    args: Namespace, config: Config, out: Path | None, devices: Sequence[int] | None
+    options: TaskOptions,
+    config: Config,
+    out: Path | None,
+    devices: Sequence[int] | None,
+    follows_training: bool,
 ) -> None:
+    """NVIDIA's form `follows_training`: it names the model that the training started from."""
     name = str(config.job.init_from)
-    if args.words and (trained := _latest_run_from(config, out, args.squad_version)):
+    if follows_training and (trained := _latest_run_from(config, out, options.squad_version)):
         name, out = str(trained.folder), trained.folder
     if out and Run(out).has_plan:
         out /= "evaluation"
     model = open_model(name)
     check_head_is_usable(model)
-    if not (own := task_of(model)):
+    if not (own := learnt_task(model)):
         raise UserError(
             f"{name} is not fine-tuned, so there is nothing to score. Give --init-from a run of "
             "`electra finetune`, or train first."
         )
-    task, eval_set = read_eval_set(args, model, own)
+    task, eval_set = read_eval_set(options, model, own)
     out = (
         out or RESULTS / f"{task.name}-scores-{fingerprint_of(name, eval_set.examples.fingerprint)}"
     )
@@ -46,25 +51,23 @@ def score_only(
     startup.use_first_device(config.job, devices)
     hardware = startup.start_for(config.job)
 
-    from electra.downstream.inference import outputs_of
-
     started = time.monotonic()
     result = eval_set.compute_metrics(outputs_of(model, task, eval_set.examples, hardware))
     speed = eval_set.examples.size / (time.monotonic() - started)
     content = {"scores": result.scores, SPEED_KEY: speed}
     write_json(out / SCORES_FILE, {"format_version": FORMAT_VERSION, **content})
-    result.write(out)
+    Run(out).write_files(result.files)
     logger = dllog.open_logger(out / "dllogger.log")
     logger.log([], {**result.scores, SPEED_KEY: speed})
     logger.flush()
-    print(f"{name} on the development set: {scores_line(result.scores)}")
+    print(f"{name} on the development set: {Task.scores_line(result.scores)}")
     print(f"The predictions are in {out}")
 
 
-def _latest_run_from(config: Config, out: Path | None, version: str) -> Run | None:
+def _latest_run_from(config: Config, out: Path | None, version: str | None) -> Run | None:
     """In NVIDIA's form, the mode `eval` follows `train` with the same model, version and folder."""
     source = lasting_settings(config)["init_from"]
-    if Path(source).exists() and task_of(open_model(source)):
+    if Path(source).exists() and learnt_task(open_model(source)):
         return None
     wanted = {"init_from": source, "may_abstain": version == "2.0"}
     runs = [

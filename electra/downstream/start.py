@@ -6,17 +6,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from data_prep.common.errors import UserError
 from electra.config.plan import FinetuneConfig, Plan
-from electra.hub.export import TASK_KEY
 from electra.hub.pretrained import Pretrained, account
 from electra.model import layout
 from electra.model.init import Arrays, random_weights
-from electra.planning.costs import trained_shapes
 from electra.progress import announce
+from electra.tasks import registry
+from electra.tasks.finetuning.task import TASK_KEY
 
 QUESTION_LENGTH = 384
 
 
-def task_of(model: Pretrained) -> FinetuneConfig | None:
+def learnt_task(model: Pretrained) -> FinetuneConfig | None:
     """What the model is fine-tuned for, whether here or by Transformers."""
     try:
         task, stored = _task_by_head(model), model.config.get(TASK_KEY)
@@ -50,10 +50,10 @@ def check_head_is_usable(model: Pretrained) -> None:
 def _task_by_head(model: Pretrained) -> FinetuneConfig | None:
     width = model.network.width
     for head in ("span", "joint_span"):
-        if model.has(layout.head_shapes(head, width, 0)):
+        if model.has(registry.head_class(head).shapes(width, 0)):
             return FinetuneConfig("squad", head, QUESTION_LENGTH)
     count = len(model.weights.get("classifier.out_proj.bias", ()))
-    if not model.has(layout.head_shapes("labels", width, count)):
+    if not model.has(registry.head_class("labels").shapes(width, count)):
         return None
     names = TypeAdapter(dict[int, str]).validate_python(model.config.get("id2label", {}))
     labels = tuple(names.get(n, f"LABEL_{n}") for n in range(count))
@@ -64,11 +64,11 @@ def _task_by_head(model: Pretrained) -> FinetuneConfig | None:
 
 def task_weights(plan: Plan, model: Pretrained, at_random: bool) -> Arrays:
     """The model's encoder, and its head too if that is for the same labels."""
-    weights = random_weights(trained_shapes(plan), plan.seed)
+    weights = random_weights(registry.task_of(plan).weight_shapes(), plan.seed)
     if at_random:
         announce(f"Every weight is random, as asked. {model.name} gave its shape and vocabulary.")
         return weights
-    ours, theirs = plan.fine_tuning, task_of(model)
+    ours, theirs = plan.fine_tuning, learnt_task(model)
     same_head = ours and theirs and (ours.head, ours.labels) == (theirs.head, theirs.labels)
     loaded = weights.keys() if same_head else layout.encoder_shapes(model.network).keys()
     announce(account(model.name, loaded, weights.keys() - loaded, model.weights.keys() - loaded))

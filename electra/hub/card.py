@@ -7,7 +7,7 @@ from typing import Any
 
 from electra.config.plan import Plan
 from electra.runs.folder import Run
-from electra.tasks.pretraining import verdict
+from electra.tasks.registry import task_of
 from electra.units import format_amount
 
 MOST_SOURCES_NAMED = 5
@@ -16,25 +16,26 @@ FRONT_MATTER = "---\nlibrary_name: transformers\ntags:\n- electra\n---"
 
 def model_card(run: Run, plan: Plan, step: int, scores: Mapping[str, float]) -> str:
     """For the weights at `step`. Cards get published, so it holds no path."""
-    model, task, start = plan.model, plan.fine_tuning, run.request().get("init_from")
+    model, task, start = plan.model, task_of(plan), run.request().get("init_from")
     if not start or run.request().get("random_weights"):
         origin = "random weights"
     else:
         origin = _code(Path(start).name if Path(start).is_absolute() else start)
-    training = f"fine-tuned for {task.name}" if task else "pretrained by replaced-token detection"
     casing = "a cased" if run.vocabulary().cased else "an uncased"
     parts = [
         FRONT_MATTER,
         f"# ELECTRA, {model.layers} layers of width {model.hidden_size}",
-        f"It was {training} from {origin}, with {casing} WordPiece vocabulary of "
+        f"It was {task.description} from {origin}, with {casing} WordPiece vocabulary of "
         f"{plan.vocab_size:,} tokens. These are the weights after step {step:,} of {plan.steps:,}.",
         "## Data",
-        f"{plan.phases[0].corpus_rows:,} training examples." if task else _corpus(run.corpus()),
+        _corpus(run.corpus())
+        if "shards" in run.request()
+        else f"{plan.phases[0].corpus_rows:,} training examples.",
         "## Plan",
         _table(list(_phases(plan))),
         f"The {plan.recipe} recipe, with {plan.recipe_settings.optimizer} and seed {plan.seed}.",
         "## Scores",
-        _scores(plan, scores),
+        _table(task.scores_table(scores)) if scores else "These weights were not scored.",
         "## Limits",
         "The model knows only its training text, and repeats that text's errors and biases. The "
         "text's licence may bind the model too.",
@@ -65,15 +66,6 @@ def _phases(plan: Plan) -> Iterator[list[str]]:
             f"{phase.learning_rate:g}",
             f"{phase.warmup_steps:,}",
         ]
-
-
-def _scores(plan: Plan, scores: Mapping[str, float]) -> str:
-    if not scores:
-        return "These weights were not scored."
-    if plan.fine_tuning:
-        rows = [[name, f"{score:.2f}"] for name, score in scores.items()]
-        return _table([["", "development set, %"], *rows])
-    return _table(verdict.beside_baselines(scores))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

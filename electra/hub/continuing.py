@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from data_prep.common.errors import UserError
-from data_prep.manifest import Manifest
-from electra.config.plan import Plan
+from electra.config.plan import PRETRAINING, Plan
 from electra.config.schema import Config
+from electra.data.dataset import Dataset
 from electra.hub.pretrained import Pretrained, open_generator, open_model, own_folder
 from electra.model import layout
 from electra.model.init import Arrays, initial_weights, logit, unigram_distribution
@@ -37,7 +37,7 @@ def is_foreign(init_from: str | None) -> bool:
     if not init_from:
         return False
     run = Run(Path(init_from))
-    return not run.has_plan or bool(run.plan().fine_tuning)
+    return not run.has_plan or run.plan().task != PRETRAINING
 
 
 def vocabulary_for(config: Config) -> str:
@@ -46,10 +46,10 @@ def vocabulary_for(config: Config) -> str:
     return own_folder(source) if source and "vocab" not in config.asked else config.job.vocab
 
 
-def check_can_continue(init_from: str | None, shards: Manifest) -> None:
+def check_can_continue(init_from: str | None, dataset: Dataset) -> None:
     if init_from and is_foreign(init_from):
         model = open_model(init_from)
-        check_same_vocabulary(model.name, model.vocabulary, shards)
+        check_same_vocabulary(model.name, model.vocabulary, dataset)
 
 
 def open_pair(name: str) -> tuple[Pretrained | None, Pretrained]:

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,18 +14,12 @@ from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write, write_json
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CLS, MASK, PAD, SEP, UNK
-from electra.config.plan import FinetuneConfig, Plan
+from electra.config.plan import Plan
 from electra.model import layout
 from electra.model.layout import Network
+from electra.tasks.registry import TASKS, task_of
 
-ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
-HEAD_ARCHITECTURES = {
-    "labels": "ElectraForSequenceClassification",
-    "span": "ElectraForQuestionAnswering",
-    "joint_span": "ElectraModel",  # Transformers has no class with this head.
-}
 SAVED_MODEL = "saved_model"
-TASK_KEY = "electra_task"
 FINE_TUNING_DROPOUT = 0.1
 MARK = ".electra-export"
 """Tells a folder that an export may replace from somebody else's."""
@@ -41,14 +34,11 @@ def exported_networks(
     plan: Plan, stored: Mapping[str, np.ndarray], pad_id: int
 ) -> dict[str, Exported]:
     """By the name of each one's folder. A fine-tuned model is alone, and its name is empty."""
-    networks = layout.networks(plan.model, plan.vocab_size)
-    if task := plan.fine_tuning:
-        config = model_config("discriminator", networks["discriminator"], pad_id)
-        return {"": Exported(config | _task_config(task), dict(stored))}
-    weights = layout.split_by_network(stored)
     return {
-        role: Exported(model_config(role, network, pad_id), weights[role])
-        for role, network in networks.items()
+        name: Exported(
+            model_config(each.architecture, each.network, pad_id) | dict(each.config), each.weights
+        )
+        for name, each in task_of(plan).exports(stored).items()
     }
 
 
@@ -62,8 +52,8 @@ def export_networks(
     """Returns the folders."""
     found = exported_networks(plan, stored, vocabulary.pad_id)
     folders = {out / name: network for name, network in found.items()}
-    other_kind = out / "discriminator" if plan.fine_tuning else out
-    if (other_kind / MARK).exists():
+    others = {name for task in TASKS.values() for name in task.export_folders} - found.keys()
+    if any((out / name / MARK).exists() for name in others):
         raise UserError(f"{out} holds the export of another kind of run. Give another --out.")
     for folder in folders:
         if folder.exists() and any(folder.iterdir()) and not (folder / MARK).exists():
@@ -97,9 +87,9 @@ def _write_card(folder: Path, card: bytes) -> None:
     mark.write_text(sha256(card).hexdigest())
 
 
-def model_config(role: str, network: Network, pad_id: int) -> dict[str, Any]:
+def model_config(architecture: str, network: Network, pad_id: int) -> dict[str, Any]:
     return {
-        "architectures": [ARCHITECTURES[role]],
+        "architectures": [architecture],
         "model_type": "electra",
         "vocab_size": network.vocab_size,
         "embedding_size": network.embedding_size,
@@ -116,19 +106,6 @@ def model_config(role: str, network: Network, pad_id: int) -> dict[str, Any]:
         "pad_token_id": pad_id,
         "tie_word_embeddings": True,
     }
-
-
-def _task_config(task: FinetuneConfig) -> dict[str, Any]:
-    config: dict[str, Any] = {
-        "architectures": [HEAD_ARCHITECTURES[task.head]],
-        TASK_KEY: asdict(task),
-    }
-    if task.head == "labels":
-        labels = task.labels or ("score",)
-        config["id2label"] = {str(index): label for index, label in enumerate(labels)}
-        config["label2id"] = {label: index for index, label in enumerate(labels)}
-        config["problem_type"] = "single_label_classification" if task.labels else "regression"
-    return config
 
 
 def _tokenizer_config(vocabulary: Vocabulary, plan: Plan) -> dict[str, Any]:

@@ -16,12 +16,13 @@ from data_prep.vocab import Vocabulary, load_vocabulary
 from data_prep.vocab.model_files import ModelFiles, is_hub_name
 from data_prep.vocab.vocabulary import TOKENIZER_FILE, VOCAB_FILE
 from electra.config.schema import Count
-from electra.hub.export import ARCHITECTURES, exported_networks
+from electra.hub.export import exported_networks
 from electra.hub.weight_files import read_weights
 from electra.model import layout
 from electra.model.init import Arrays
 from electra.model.layout import Network
 from electra.runs.folder import Run
+from electra.tasks.registry import task_of
 
 MOST_LAYERS = 1_000
 # Padding makes a table's rows a multiple of 8, 64 or 128.
@@ -110,7 +111,7 @@ def account(source: str, loaded: Iterable[str], new: Iterable[str], unused: Iter
 def _networks_of_run(name: str) -> list[Pretrained]:
     run = Run(Path(name))
     if run.result() and not run.checkpoints.newest_step():  # Deleted to save the space.
-        parts = [""] if run.plan().fine_tuning else ARCHITECTURES
+        parts = task_of(run.plan()).export_folders
         return [_open_files(str(run.export / part)) for part in parts]
     vocabulary = run.vocabulary()
     networks = exported_networks(run.plan(), run.trained().weights, vocabulary.pad_id)

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
 
-import tensorflow as tf
-
 from data_prep.common.cores import usable_cores
 from electra.model.cpu_replicas import num_cpu_replicas
+from electra.runtime.loading import tf
 
 
 def split_among_replicas(batch: Any, gradient_bytes: int) -> list[Any]:

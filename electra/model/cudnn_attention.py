@@ -4,19 +4,21 @@ TensorFlow has no operation for it, so this hands XLA the custom calls as Stable
 Ampere GPU or later and 16-bit values, and they are private to XLA: see `training/attention_check`.
 """
 
+from __future__ import annotations
+
 import functools
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-from tensorflow.compiler.mlir.stablehlo import stablehlo
-from tensorflow.compiler.tf2xla.python import xla
-
 from electra.model.fusion import with_gradient
+from electra.runtime.loading import LazyModule, tf
+
+stablehlo = LazyModule("tensorflow.compiler.mlir.stablehlo.stablehlo")
+xla = LazyModule("tensorflow.compiler.tf2xla.python.xla")
 
 CALL_MODULE_VERSION = 9
-_ELEMENT_TYPES = {tf.bfloat16: "bf16", tf.float16: "f16"}
+_ELEMENT_TYPES = {"bfloat16": "bf16", "float16": "f16"}
 
 # Each product's contracted axis on the left and on the right, and the left's batch axes. Queries,
 # keys and values are [rows, length, heads, size], and scores [rows, heads, length, length].
@@ -70,7 +72,7 @@ def _call(operands: Sequence[tf.Tensor], backward: bool) -> list[tf.Tensor]:
     results = xla.call_module(
         operands,
         version=CALL_MODULE_VERSION,
-        module=_module(shape, _ELEMENT_TYPES[dtype], backward),
+        module=_module(shape, _ELEMENT_TYPES[dtype.name], backward),
         Tout=[dtype] * 3 if backward else [dtype, tf.float32],
         Sout=shapes,
         platforms=["CUDA"],

@@ -4,13 +4,15 @@ Hidden states are `[rows × length, width]`, so that every dense layer is one ma
 products run in the compute type; layer norm and softmax run in float32.
 """
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-import tensorflow as tf
+from dataclasses import dataclass
 
 from electra.model import kernels, layout, noise
 from electra.model.layer import dimensions, run_layer
 from electra.model.layout import Network, Weights
+from electra.model.options import PLAIN, EncoderOptions
+from electra.runtime.loading import tf
 
 PADDING_SCORE = -1e9
 
@@ -19,13 +21,14 @@ PADDING_SCORE = -1e9
 class Encoder:
     network: Network
     weights: Weights
-    dtype: tf.DType = tf.float32
+    dtype: tf.DType | str = "float32"
     dropout: float = 0.0
+    options: EncoderOptions = PLAIN
 
     def __call__(
         self, ids: tf.Tensor, token_type_ids: tf.Tensor, attention_mask: tf.Tensor, keys: tf.Tensor
     ) -> tf.Tensor:
-        """Encode `[rows, length]` ids. `attention_mask` is false on padding; `keys` seed dropout."""
+        """Encode `[rows, length]` ids. `attention_mask` is false on padding."""
         position_embeddings = self.weights[layout.POSITIONS][: dimensions(ids)[1]]
         return self._encode(
             ids, token_type_ids, position_embeddings, attention_mask[:, None, :], keys
@@ -65,7 +68,14 @@ class Encoder:
         for index, own_keys in enumerate(layer_keys):
             name, heads = layout.layer_name(index), self.network.heads
             hidden = run_layer(
-                hidden, self.weights, name, heads, attention_bias, own_keys, self.dropout
+                hidden,
+                self.weights,
+                name,
+                heads,
+                attention_bias,
+                own_keys,
+                self.dropout,
+                self.options,
             )
         return hidden
 

@@ -4,15 +4,16 @@ XLA turns a product of two operands of the form `cast(float8) × scalar` into on
 cuBLASLt, on GPUs that have it. Elsewhere the same rounding happens, and the product is in 16 bits.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
-import tensorflow as tf
-
 from electra.model.fusion import compiled, with_gradient
+from electra.runtime.loading import tf
 
 # Each with its largest value. Gradients span more orders of magnitude, and get the wider exponent.
-FORWARD = tf.dtypes.experimental.float8_e4m3fn, 448.0
-BACKWARD = tf.dtypes.experimental.float8_e5m2, 57_344.0
+FORWARD = "float8_e4m3fn", 448.0
+BACKWARD = "float8_e5m2", 57_344.0
 LEAST_SCALE = 1e-30
 
 
@@ -29,7 +30,7 @@ def product(inputs: tf.Tensor, weight: tf.Tensor) -> Any:
 
 
 @compiled
-def _rounded(values: tf.Tensor, dtype: tf.DType, largest: float) -> tf.Tensor:
+def _rounded(values: tf.Tensor, dtype: str, largest: float) -> tf.Tensor:
     wide = tf.cast(values, tf.float32)
     scale = tf.cast(tf.maximum(tf.reduce_max(tf.abs(wide)) / largest, LEAST_SCALE), values.dtype)
     narrow = tf.cast(tf.clip_by_value(wide / tf.cast(scale, tf.float32), -largest, largest), dtype)

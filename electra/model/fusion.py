@@ -1,13 +1,17 @@
 """Fusing the element-wise stretches between matrix products, and tracing repeated work once."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import tensorflow as tf
-from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_optimization_barrier
+from electra.runtime.loading import LazyModule, tf
+
+xla_ops = LazyModule("tensorflow.compiler.tf2xla.ops.gen_xla_ops")
+
 
 Function = Callable[..., Any]
 
@@ -26,7 +30,7 @@ def unfused() -> Iterator[None]:
 
 def compiled(function: Function) -> Function:
     """`function` under XLA. It is traced and compiled once for each set of shapes."""
-    return tf.function(function, jit_compile=True, autograph=False)
+    return _traced(function, jit_compile=True)
 
 
 def with_weights(function: Function, read_weights: Callable[[], Any], xla: bool) -> Function:
@@ -50,8 +54,7 @@ def repeated(function: Function) -> Function:
     Whatever in it needs a constant for its gradient, as a transpose does, must be `with_gradient`.
     Otherwise XLA takes all of the function's inputs for constants, and compiles at every step.
     """
-    once = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
-    return _unless_off(once, function)
+    return _unless_off(_traced(function, experimental_attributes={"_noinline": True}), function)
 
 
 def with_gradient(function: Function) -> Function:
@@ -107,7 +110,7 @@ def recomputed(function: Function) -> Function:
 
 @compiled
 def _barrier(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-    return xla_optimization_barrier(tensors)
+    return xla_ops.xla_optimization_barrier(tensors)
 
 
 def _gradient_of(function: Function) -> Function:
@@ -120,6 +123,12 @@ def _gradient_of(function: Function) -> Function:
     # Profiles name a program after its function.
     backward.__name__ = f"{function.__name__}_gradient"
     return backward
+
+
+def _traced(function: Function, **options: Any) -> Function:
+    """`tf.function`, made at the first call, so that decorating does not load TensorFlow."""
+    made = functools.cache(lambda: tf.function(function, autograph=False, **options))
+    return lambda *inputs, **keywords: made()(*inputs, **keywords)
 
 
 def _unless_off(fast: Function, plain: Function) -> Function:

@@ -4,17 +4,19 @@ They take and give the compute type, and work in float32. The gradients are writ
 XLA on a CPU stores every operand of a sum, and derived gradients have twice as many sums.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from electra.model import noise
 from electra.model.fusion import fused, kernel, with_gradient
 from electra.model.layout import LAYER_NORM_EPSILON
+from electra.runtime.loading import tf
 
 # Beyond this, GELU's slope is within 0.0005 of 0 or 1.
 SLOPE_RANGE = 4.0

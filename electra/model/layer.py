@@ -1,15 +1,16 @@
 """One Transformer layer, as a function of its input and its weights."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
-
-import tensorflow as tf
 
 from electra.model import float8, kernels
 from electra.model.cudnn_attention import attend
 from electra.model.fusion import recomputed, repeated
 from electra.model.layout import ATTENTION_PARTS, Weights
-from electra.model.options import IN_FORCE
+from electra.model.options import EncoderOptions
+from electra.runtime.loading import tf
 
 PARTS = (
     *ATTENTION_PARTS,
@@ -30,9 +31,9 @@ def run_layer(
     attention_bias: tf.Tensor,
     keys: tf.Tensor,
     dropout: float,
+    options: EncoderOptions,
 ) -> tf.Tensor:
     """`attention_bias` is added to the scores, and `[3, rows]` keys seed the three dropouts."""
-    options = IN_FORCE.get()
     return (_recomputing if options.activation_checkpointing else _keeping)(
         hidden,
         *(weights[f"{name}.{each}"] for each in WEIGHT_NAMES),

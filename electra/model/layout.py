@@ -59,23 +59,6 @@ def encoder_shapes(network: Network) -> Shapes:
     return _embedding_shapes(network) | _encoder_shapes(network)
 
 
-def head_shapes(head: str, width: int, labels: int) -> Shapes:
-    """The weights that fine-tuning adds. With no `labels`, one output gives a score."""
-    if head == "labels":
-        hidden = _dense("classifier.dense", width, width)
-        return hidden | _dense("classifier.out_proj", width, max(1, labels))
-    if head == "span":
-        return _dense("qa_outputs", width, 2)
-    return {
-        **_dense("joint_head.start", width, 1),
-        **_dense("joint_head.end.dense", 2 * width, width),
-        **_norm("joint_head.end.LayerNorm", width),
-        **_dense("joint_head.end.out_proj", width, 1),
-        **_dense("joint_head.no_answer.dense", 2 * width, width),
-        **_dense("joint_head.no_answer.out_proj", width, 1),
-    }
-
-
 def layer_name(index: int) -> str:
     return f"electra.encoder.layer.{index}"
 
@@ -90,15 +73,15 @@ def stored_shapes(model: Model, vocab_size: int, shared_embeddings: bool) -> Sha
     generator_shapes = {
         **_embedding_shapes(generator),
         **_encoder_shapes(generator),
-        **_dense("generator_predictions.dense", generator.width, generator.embedding_size),
-        **_norm("generator_predictions.LayerNorm", generator.embedding_size),
+        **dense_shapes("generator_predictions.dense", generator.width, generator.embedding_size),
+        **norm_shapes("generator_predictions.LayerNorm", generator.embedding_size),
         VOCABULARY_BIAS: (vocab_size,),
     }
     discriminator_shapes = {
         **({} if shared_embeddings else _embedding_shapes(discriminator)),
         **_encoder_shapes(discriminator),
-        **_dense("discriminator_predictions.dense", discriminator.width, discriminator.width),
-        **_dense("discriminator_predictions.dense_prediction", discriminator.width, 1),
+        **dense_shapes("discriminator_predictions.dense", discriminator.width, discriminator.width),
+        **dense_shapes("discriminator_predictions.dense_prediction", discriminator.width, 1),
     }
     return {
         **{f"generator.{name}": shape for name, shape in generator_shapes.items()},
@@ -134,7 +117,7 @@ def _embedding_shapes(network: Network) -> Shapes:
         WORD_EMBEDDINGS: (network.vocab_size, network.embedding_size),
         POSITIONS: (network.max_positions, network.embedding_size),
         SEGMENT_TABLE: (SEGMENTS, network.embedding_size),
-        **_norm(f"{EMBEDDINGS}.LayerNorm", network.embedding_size),
+        **norm_shapes(f"{EMBEDDINGS}.LayerNorm", network.embedding_size),
     }
 
 
@@ -142,21 +125,21 @@ def _encoder_shapes(network: Network) -> Shapes:
     width, inner = network.width, FEED_FORWARD_RATIO * network.width
     shapes: Shapes = {}
     if network.embedding_size != width:
-        shapes |= _dense(PROJECTION, network.embedding_size, width)
+        shapes |= dense_shapes(PROJECTION, network.embedding_size, width)
     for layer in map(layer_name, range(network.layers)):
         for part in ATTENTION_PARTS:
-            shapes |= _dense(f"{layer}.{part}", width, width)
-        shapes |= _dense(f"{layer}.attention.output.dense", width, width)
-        shapes |= _norm(f"{layer}.attention.output.LayerNorm", width)
-        shapes |= _dense(f"{layer}.intermediate.dense", width, inner)
-        shapes |= _dense(f"{layer}.output.dense", inner, width)
-        shapes |= _norm(f"{layer}.output.LayerNorm", width)
+            shapes |= dense_shapes(f"{layer}.{part}", width, width)
+        shapes |= dense_shapes(f"{layer}.attention.output.dense", width, width)
+        shapes |= norm_shapes(f"{layer}.attention.output.LayerNorm", width)
+        shapes |= dense_shapes(f"{layer}.intermediate.dense", width, inner)
+        shapes |= dense_shapes(f"{layer}.output.dense", inner, width)
+        shapes |= norm_shapes(f"{layer}.output.LayerNorm", width)
     return shapes
 
 
-def _dense(name: str, inputs: int, outputs: int) -> Shapes:
+def dense_shapes(name: str, inputs: int, outputs: int) -> Shapes:
     return {f"{name}.weight": (outputs, inputs), f"{name}.bias": (outputs,)}
 
 
-def _norm(name: str, width: int) -> Shapes:
+def norm_shapes(name: str, width: int) -> Shapes:
     return {f"{name}.weight": (width,), f"{name}.bias": (width,)}

@@ -1,14 +1,15 @@
 """The log-probabilities of chosen tokens, without ever holding the logits of all positions."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tensorflow as tf
-
 from electra.model.fusion import kernel, with_gradient
 from electra.model.kernels import column_sums
 from electra.model.options import CPU_CHUNK_LOGITS
+from electra.runtime.loading import tf
 
 # The vocabulary is padded to whole blocks, and a chunk to whole tiles, which suits tensor cores.
 BLOCK = 64

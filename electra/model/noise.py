@@ -4,10 +4,12 @@ A row's dropout and samples therefore depend on its place in the run alone, not 
 that it falls in. XLA fuses the few integer operations into whatever uses the numbers.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 
-import tensorflow as tf
+from electra.runtime.loading import tf
 
 GOLDEN_RATIO = 0x9E3779B9
 

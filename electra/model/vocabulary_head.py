@@ -1,14 +1,15 @@
 """From hidden states to the vocabulary: the true token's log-probability, and a sample."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
-
-import tensorflow as tf
 
 from electra.model import noise
 from electra.model.fusion import kernel, with_gradient
 from electra.model.log_probs import BLOCK, logits_at, read_logits
 from electra.model.options import CPU_CHUNK_LOGITS
+from electra.runtime.loading import tf
 
 
 class Prediction(NamedTuple):

@@ -6,8 +6,8 @@ from electra.config import library
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.config.schema import Model
-from electra.data.masking import mask_slots
 from electra.model import layout
+from electra.tasks.registry import task_of
 
 # Float32 weights, two moments, gradients and their sums, and a 16-bit copy.
 BYTES_PER_WEIGHT = 22
@@ -19,17 +19,8 @@ MEMORY_MARGIN, XLA_MEMORY_MARGIN = 1.5, 1.2
 RUNTIME_BYTES = 1e9
 
 
-def trained_shapes(plan: Plan) -> layout.Shapes:
-    if task := plan.fine_tuning:
-        (network,) = layout.networks(plan.model, plan.vocab_size).values()
-        head = layout.head_shapes(task.head, network.width, len(task.labels))
-        return layout.encoder_shapes(network) | head
-    shared = plan.recipe_settings.embeddings == "shared"
-    return layout.stored_shapes(plan.model, plan.vocab_size, shared)
-
-
 def stored_weights(plan: Plan) -> int:
-    return sum(map(math.prod, trained_shapes(plan).values()))
+    return sum(map(math.prod, task_of(plan).weight_shapes().values()))
 
 
 def encoder_weights(model: Model) -> int:
@@ -55,11 +46,7 @@ def flops_per_row(plan: Plan, seq_len: int) -> float:
         per_token += 12 * network.layers * network.width * seq_len
         if network.embedding_size != network.width:
             per_token += 6 * network.embedding_size * network.width
-    if not model.generator_hidden_size:  # A task's head costs next to nothing.
-        return seq_len * per_token
-    per_token += 6 * model.hidden_size**2
-    per_mask = 6 * model.embedding_size * (model.generator_hidden_size + plan.vocab_size)
-    return seq_len * per_token + mask_slots(seq_len, plan.recipe_settings.mask_prob) * per_mask
+    return seq_len * per_token + task_of(plan).head_flops(seq_len)
 
 
 def fuses_attention(plan: Plan, hardware: Hardware) -> bool:
@@ -71,7 +58,8 @@ def fuses_attention(plan: Plan, hardware: Hardware) -> bool:
         and hardware.xla
         and hardware.value_bytes == 2
         and ("bf16" in device.tflops and not device.is_cpu)
-        and not (plan.recipe_settings.dropout or plan.fine_tuning)
+        and task_of(plan).has_one_text_a_row
+        and not plan.recipe_settings.dropout
         and all(size % 8 == 0 and size <= 128 for size in head_sizes)
     )
 
@@ -94,8 +82,7 @@ def bytes_per_row(plan: Plan, seq_len: int, hardware: Hardware, recompute: bool 
         again = network.layers * network.width + 2 * layer
         per_token = min(again, network.layers * layer) if recompute else network.layers * layer
         states.append(seq_len * per_token * hardware.value_bytes)
-    masks = 0 if plan.fine_tuning else mask_slots(seq_len, plan.recipe_settings.mask_prob)
-    logits = masks * plan.vocab_size
+    logits = task_of(plan).vocabulary_logits(seq_len)
     if hardware.device.is_cpu or not hardware.xla:
         return MEMORY_MARGIN * (sum(states) + logits * (2 * hardware.value_bytes + 4))
     # XLA finishes the generator's backward pass before it starts on the discriminator.

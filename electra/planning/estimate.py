@@ -10,8 +10,8 @@ from electra.config import library
 from electra.config.hardware import Hardware
 from electra.config.plan import EVALUATION_SHARE, Budget, Plan
 from electra.config.schema import Config, Model
+from electra.data.dataset import CorpusStats
 from electra.planning import costs, rules
-from electra.planning.corpus import CorpusStats
 from electra.planning.micro_batch import fit_micro_batches, rows_per_device, users_micro_batch
 from electra.planning.planner import EVALUATION_ROW_COST, plan_budget
 from electra.units import format_duration

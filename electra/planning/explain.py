@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from electra.config.plan import Budget, PhasePlan
 from electra.config.schema import Config, Phase, Recipe
+from electra.data.dataset import CorpusStats
 from electra.planning import costs, rules
-from electra.planning.corpus import CorpusStats
 from electra.units import counted
 from electra.units import format_amount as amount
 

@@ -6,8 +6,9 @@ from typing import Any
 from data_prep.common.errors import UserError
 from electra.config.plan import EVALUATION_SHARE, Budget, PhasePlan, Plan
 from electra.config.schema import Config, Phase, Recipe
+from electra.data.dataset import CorpusStats, RowCounts
 from electra.planning import explain, rules
-from electra.planning.corpus import CorpusStats, Rows, phase_lengths
+from electra.planning.lengths import phase_lengths
 
 EVALUATION_ROW_COST = 0.65
 """Three forward passes, two of them the discriminator's, against a training row's cost."""
@@ -23,7 +24,7 @@ class _Stage:
     number: int
     settings: Phase
     seq_len: int
-    data: Rows
+    data: RowCounts
 
     @property
     def tokens_per_row(self) -> float:

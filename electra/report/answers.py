@@ -1,10 +1,9 @@
 """The verdict: did it learn, is it overfitting, was the ETA right, and what to try next."""
 
-from electra.report.fine_tuning import fine_tuning_answers
-from electra.report.learning import Answer, divergence_answers, pretraining_answers
-from electra.report.scores import size_advice
+from electra.report.learning import Answer, divergence_answers
 from electra.report.snapshot import Snapshot
 from electra.report.timing import Timing
+from electra.report.views import view_of
 from electra.units import format_duration
 
 CLOSE_ETA, FAIR_ETA = 0.1, 0.25
@@ -12,12 +11,9 @@ CLOSE_SECONDS = 5.0
 
 
 def answers(snapshot: Snapshot) -> list[Answer]:
-    if snapshot.has_diverged:
-        learning = divergence_answers(snapshot)
-    elif snapshot.plan.fine_tuning:
-        learning = fine_tuning_answers(snapshot)
-    else:
-        learning = pretraining_answers(snapshot)
+    learning = (
+        divergence_answers(snapshot) if snapshot.has_diverged else view_of(snapshot).answers()
+    )
     return [*learning, _eta(snapshot)]
 
 
@@ -25,8 +21,7 @@ def next_steps(snapshot: Snapshot, given: list[Answer]) -> list[str]:
     steps = [answer.advice for answer in given if answer.advice]
     if snapshot.has_diverged:
         return steps
-    if not snapshot.plan.fine_tuning:
-        steps += size_advice(snapshot.run)
+    steps += view_of(snapshot).standing_advice()
     if snapshot.state == "stopped":
         return [
             f"Run the same command again, which resumes from step {snapshot.saved_step:,}.",
@@ -34,16 +29,7 @@ def next_steps(snapshot: Snapshot, given: list[Answer]) -> list[str]:
         ]
     if snapshot.state == "running":
         return steps or ["Let it run."]
-    if snapshot.plan.fine_tuning:
-        return steps or [
-            "Repeat it with another --seed, to see how much the scores vary.",
-            "Repeat it with --random-weights, to see how much the pretraining gave.",
-        ]
-    if all(answer.tone == "good" for answer in given[:2]):
-        steps.append("It has not overfitted, so try more passes with --epochs, or fine-tune it.")
-    elif given[0].tone == "mixed" and given[1].tone == "good":
-        steps.append("Train for longer, with --epochs or --time: the discriminator learns last.")
-    return steps
+    return view_of(snapshot).final_advice(given, steps)
 
 
 def _eta(snapshot: Snapshot) -> Answer:

@@ -15,6 +15,7 @@ from electra.report import charts, corpus, samples, tables
 from electra.report.answers import answers, next_steps
 from electra.report.comparison import compare
 from electra.report.snapshot import Snapshot
+from electra.report.views import ElectraView, view_of
 from electra.runs.folder import Run
 
 SIGNATURE = '<meta name="generator" content="electra report">'
@@ -66,7 +67,8 @@ def _about(snapshot: Snapshot, index: int) -> dict[str, Any]:
     return {
         "snapshot": snapshot,
         "colour": charts.colour_of(index),
-        "is_pretraining": not snapshot.plan.fine_tuning,
+        "title": view_of(snapshot).title(),
+        "is_pretraining": isinstance(view_of(snapshot), ElectraView),
         "answers": given,
         "next_steps": next_steps(snapshot, given),
         "plan": tables.plan_table(snapshot),

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from annotated_types import Gt, MinLen
 from pydantic import TypeAdapter
 
+from electra.config.plan import PRETRAINING, with_task
+
 
 @dataclass(frozen=True)
 class PhaseSummary:
@@ -31,20 +33,15 @@ class PlanSummary:
     precision: str = ""
     evaluations: int | None = None
     fine_tuning: dict[str, Any] | None = None
+    task: str = PRETRAINING
 
     @classmethod
     def of(cls, content: dict[str, Any]) -> "PlanSummary":
-        return TypeAdapter(cls).validate_python(content)
+        return TypeAdapter(cls).validate_python(with_task(content))
 
     @property
     def steps(self) -> int:
         return sum(phase.steps for phase in self.phases)
-
-    @property
-    def title(self) -> str:
-        if self.fine_tuning:
-            return f"Fine-tuning on {self.fine_tuning['name']}"
-        return f"Pretraining {self.preset}"
 
     @property
     def hardware(self) -> str:

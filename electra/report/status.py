@@ -9,6 +9,7 @@ from electra.report.answers import answers, next_steps
 from electra.report.snapshot import Snapshot
 from electra.report.tables import scores_table
 from electra.report.timing import Timing
+from electra.report.views import view_of
 from electra.units import format_amount, format_duration
 
 _LOSSES = {"masked_lm_loss": "generator", "disc_loss": "discriminator", "total_loss": "total"}
@@ -58,7 +59,7 @@ def status_text(snapshot: Snapshot) -> str:
 
     lines = [
         f"{status['run']}: {snapshot.progress}",
-        ", on ".join(filter(None, [plan.title, plan.hardware])),
+        ", on ".join(filter(None, [view_of(snapshot).title(), plan.hardware])),
         "",
         *(f"  {label:<7}{', '.join(parts)}" for label, parts in facts.items() if parts),
     ]

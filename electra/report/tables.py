@@ -6,7 +6,7 @@ from statistics import median
 
 from electra.report.snapshot import Snapshot
 from electra.report.timing import Timing
-from electra.tasks.pretraining import verdict
+from electra.report.views import view_of
 from electra.units import format_amount, format_duration
 
 Table = list[list[str]]
@@ -30,12 +30,7 @@ def plan_table(snapshot: Snapshot) -> Table:
 
 
 def scores_table(snapshot: Snapshot) -> Table:
-    if not snapshot.scores:
-        return []
-    if not snapshot.plan.fine_tuning:
-        return verdict.beside_baselines(snapshot.scores)
-    rows = [[name.replace("_", " "), f"{value:.2f}"] for name, value in snapshot.scores.items()]
-    return [["", "held out"], *rows]
+    return view_of(snapshot).scores_table() if snapshot.scores else []
 
 
 def comparison_table(snapshots: Sequence[Snapshot]) -> Table:
@@ -52,7 +47,7 @@ def typical_speed(snapshot: Snapshot) -> float | None:
 
 
 def _essentials(snapshot: Snapshot) -> dict[str, str]:
-    last, scores, speed = snapshot.history.last, snapshot.scores, typical_speed(snapshot)
+    last, speed = snapshot.history.last, typical_speed(snapshot)
     tokens = last.tokens_seen if last else math.nan
     row = {
         "run": snapshot.name,
@@ -61,7 +56,4 @@ def _essentials(snapshot: Snapshot) -> dict[str, str]:
         "time": format_duration(Timing.of(snapshot).elapsed),
         "tokens a second": format_amount(speed) if speed else ABSENT,
     }
-    if snapshot.plan.fine_tuning:
-        return row | {cells[0]: cells[1] for cells in scores_table(snapshot)[1:]}
-    labels = {"masked_lm_loss": "generator loss", "probe_auc": "probe AUC"}
-    return row | {label: f"{scores[name]:.3f}" for name, label in labels.items() if scores}
+    return row | view_of(snapshot).essential_scores()

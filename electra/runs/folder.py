@@ -1,6 +1,6 @@
 """A run's folder: which request it belongs to, its plan, and whether it has finished."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +17,13 @@ from data_prep.manifest import Manifest
 from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.model_files import is_hub_name
-from electra.config.plan import Budget, Plan
+from electra.config.plan import Budget, Plan, with_task
 from electra.config.schema import Config
+from electra.data.dataset import Dataset
 from electra.planning import display
 from electra.planning.estimate import Estimate
 from electra.runs.checkpoints import Checkpoint, Checkpoints
+from electra.tasks.registry import task_class
 
 FORMAT_VERSION = 1
 RESULTS = Path("results")
@@ -40,9 +42,9 @@ _ELSEWHERE = "Give another folder with --out."
 RESTORE = "Restore it from a backup, or train again into another folder."
 
 
-def describe_request(config: Config, budget: Budget | None, shards: Manifest) -> dict[str, Any]:
+def describe_request(config: Config, budget: Budget | None, dataset: Dataset) -> dict[str, Any]:
     """What makes one run differ from another. Defaults are left out: an upgrade may change them."""
-    request = {"preset": config.name, "shards": shards.fingerprint, **lasting_settings(config)}
+    request = {"preset": config.name, "shards": dataset.fingerprint, **lasting_settings(config)}
     if budget:
         request[f"--{budget.unit}"] = budget.amount
     return request
@@ -57,12 +59,12 @@ def lasting_settings(config: Config) -> dict[str, Any]:
     return settings
 
 
-def check_same_vocabulary(model: str, ours: Vocabulary, shards: Manifest) -> None:
-    if ours != (theirs := shards.vocabulary()):
+def check_same_vocabulary(model: str, ours: Vocabulary, dataset: Dataset) -> None:
+    if ours != (theirs := dataset.vocabulary()):
         kinds = ["a cased" if each.cased else "an uncased" for each in (ours, theirs)]
         raise UserError(
             f"{model} was trained with {kinds[0]} vocabulary of {len(ours)} tokens, and "
-            f"{shards.folder} has another, {kinds[1]} one of {len(theirs)}. Rebuild the shards "
+            f"{dataset.name} has another, {kinds[1]} one of {len(theirs)}. Rebuild the shards "
             f"with `data_prep build --vocab {model}{' --cased' if ours.cased else ''}`."
         )
 
@@ -120,10 +122,11 @@ class Run:
         with lock(self.folder / ".lock", busy):
             yield
 
-    def begin(self, request: dict[str, Any], shards: Manifest) -> None:
+    def begin(self, request: dict[str, Any], dataset: Dataset) -> None:
         """Record a new run. Until it has a plan, another request may still take its place."""
-        self.begin_with(request, shards.vocabulary(), shards=str(shards.folder.resolve()))
-        self._write("corpus.json", **summary.as_json(shards))
+        self.begin_with(request, dataset.vocabulary(), shards=dataset.location)
+        if counts := dataset.summary():
+            self._write("corpus.json", **counts)
 
     def begin_with(self, request: dict[str, Any], vocabulary: Vocabulary, **more: str) -> None:
         self._write("run.json", request=request, cased=vocabulary.cased, **more)
@@ -145,8 +148,9 @@ class Run:
             raise UserError(f"{self.folder / 'result.json'} is damaged. {RESTORE}")
         return result
 
-    def write_samples(self, step: int, rows: list[list[dict[str, Any]]]) -> None:
-        self._write("samples.json", step=step, rows=rows)
+    def write_files(self, files: Mapping[str, Any]) -> None:
+        for name, content in files.items():
+            write_json(self.folder / name, content)
 
     def samples(self) -> dict[str, Any] | None:
         """Held-out tokens, each as the discriminator saw and judged it at the last evaluation."""
@@ -165,17 +169,20 @@ class Run:
     def plan(self) -> Plan:
         content = self._read("plan.json", display.FORMAT_VERSION)
         try:
-            return TypeAdapter(Plan).validate_python(
-                content | {"reasons": content.get("budget_reasons")}
-            )
+            content = with_task(content) | {"reasons": content.get("budget_reasons")}
+            plan = TypeAdapter(Plan).validate_python(content)
+            task_class(plan.task)
         except ValidationError:
             raise UserError(f"{self.folder / 'plan.json'} is damaged. {RESTORE}") from None
+        except UserError as error:
+            raise UserError(f"{self.folder / 'plan.json'}: {error} Upgrade to open it.") from None
+        return plan
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.read(self.folder / "vocab.txt", self._read("run.json")["cased"])
 
-    def check_vocabulary(self, shards: Manifest) -> None:
-        check_same_vocabulary(str(self.folder), self.vocabulary(), shards)
+    def check_vocabulary(self, dataset: Dataset) -> None:
+        check_same_vocabulary(str(self.folder), self.vocabulary(), dataset)
 
     def shards_folder(self) -> Path:
         return Path(self._read("run.json")["shards"])

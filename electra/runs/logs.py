@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from data_prep.common.errors import UserError
 from data_prep.manifest.schema import fingerprint_of
 from electra.runs import dllog
 from electra.runs.folder import Run
+from electra.runtime.loading import tf
 
 UNITS = {"training_sequences_per_second": "sequences/s", "final_loss": None, "e2e_train_time": "s"}
 
@@ -23,6 +22,7 @@ class Logs:
         self, run: Run, step: int, parameters: Mapping[str, Any], wandb_project: str | None
     ) -> None:
         """Go on from the checkpoint at `step`."""
+        self._path = run.log
         dllog.rewind(run.log, step)
         self._board = _TensorBoard(run.folder / "tensorboard")
         for record in dllog.records(run.log):
@@ -47,8 +47,17 @@ class Logs:
     def divergence(self, step: int) -> None:
         self._write(dllog.DIVERGED, step, {"step": step})
 
-    def summary(self, data: Mapping[str, float]) -> None:
-        self._logger.log([], data)
+    def last_training_line(self) -> dict[str, float]:
+        return dllog.last_training_line(self._path)
+
+    def summary(self, seconds: float) -> None:
+        last = self.last_training_line()
+        totals = {
+            "training_sequences_per_second": last.get("train_perf", 0.0),
+            "final_loss": last.get("total_loss"),
+            "e2e_train_time": seconds,
+        }
+        self._logger.log([], last | totals)
         self._logger.flush()
 
     def close(self) -> None:

@@ -19,7 +19,8 @@ VARIABLE = "ELECTRA_COMPILE_CACHE"
 FLAG = "--tf_xla_persistent_cache_directory"
 OLDEST_TENSORFLOW = (2, 20)
 """The first release that the cache was tested with."""
-MOST_BYTES = 2e8
+MOST_BYTES, BYTES_PER_CARD = 2e8, 5e7
+"""Each card has entries of its own."""
 LEAST_FREE_BYTES = 1e9
 
 
@@ -57,12 +58,13 @@ def _machine(release: str) -> str:
 
 
 def _prune(folder: Path) -> None:
-    """Drop the oldest entries beyond `MOST_BYTES`, and any that a power loss cut short."""
-    total = 0
+    """Drop the oldest entries beyond the limit, and any that a power loss cut short."""
+    driver = cuda.driver()
+    total, most = 0, MOST_BYTES + BYTES_PER_CARD * (len(driver.cards) if driver else 0)
     for entry in sorted(folder.glob("*.pb"), key=lambda path: -path.stat().st_mtime):
         content = entry.read_bytes()
         total += len(content)
-        if total > MOST_BYTES or not _is_whole(content):
+        if total > most or not _is_whole(content):
             entry.unlink(missing_ok=True)
 
 

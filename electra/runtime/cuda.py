@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import re
 import shlex
 import subprocess
@@ -104,14 +105,14 @@ def explain(error: Exception) -> str:
     if problem := driver_problem():
         return problem
     said = str(error).lower()
-    if re.search(r"out.of.memory|\boom\b", said):
+    if re.search(r"out.of.memory|\boom\b|alloc_failed|failed to allocate", said):
         cure = (
             "Free the card's memory, which nvidia-smi shows, choose another with --devices, or "
             "lower --set micro_batch."
         )
     elif re.search("ptxas|libdevice|nvlink|ptx compil", said):
         cure = f"Install CUDA's compiler: {pip_install(f'nvidia-cuda-nvcc-cu12>={OLDEST_PTXAS}')}"
-    elif "autotun" in said:
+    elif "autotun" in said and not _autotuning_is_off():
         cure = "Run the command again with XLA_FLAGS=--xla_gpu_autotune_level=0 before it."
     elif re.search("cudnn|dnn library", said) and _cudnn_lacks_a_card():
         cure = f"This cuDNN has dropped the V100. Install an older: {pip_install(CUDNN_WITH_VOLTA)}"
@@ -130,6 +131,10 @@ def first_line(error: Exception) -> str:
     preamble = ("Graph execution error", "Detected at node", "<stack traces")
     cause = next((each for each in causes if each and not each.startswith(preamble)), "")
     return cause[:300] or type(error).__name__
+
+
+def _autotuning_is_off() -> bool:
+    return re.findall(r"autotune_level=(\d)", os.environ.get("XLA_FLAGS", ""))[-1:] == ["0"]
 
 
 def _cudnn_lacks_a_card() -> bool:

@@ -1,7 +1,6 @@
-"""Starting TensorFlow, and finding out what it has to run on."""
+"""Opening a device, and finding out what it is."""
 
 import functools
-import gc
 import os
 import re
 import shutil
@@ -17,10 +16,10 @@ from data_prep.common.tensorflow_import import quiet_start_up
 from electra.config import library
 from electra.config.hardware import Device, Hardware, gpu, this_cpu
 from electra.config.schema import Job, Precision
-from electra.distributed.devices import gpu_of_each_worker, usable_gpus
 from electra.runtime import cuda
-from electra.runtime.compile_cache import cache_flags
 from electra.runtime.cuda import is_older_than
+from electra.runtime.devices import gpu_of_each_worker, usable_gpus
+from electra.runtime.loading import NEWEST_TENSORFLOW, tf
 
 DTYPES = {
     "fp32": "float32",
@@ -31,48 +30,6 @@ DTYPES = {
 }
 ANY_JOB = Job(model="base", machine="cpu", vocab="")
 """For commands with no preset. Among unlike GPUs, it takes the fastest."""
-NEWEST_TENSORFLOW = (2, 22)
-"""In 2.17, casts to float8 round nothing, and XLA has fewer flags. 2.18 to 2.21 are untested."""
-GPU_FLAGS = (
-    # Triton's products gain little over cuBLAS's at these shapes, and take minutes to tune.
-    "--xla_gpu_enable_triton_gemm=false",
-    # cuBLAS's own choice of kernel, as in PyTorch. Tuning it adds half to the compiling.
-    "--xla_gpu_autotune_level=0",
-    # Merged, the three products before fused attention would have to be copied apart again.
-    "--xla_gpu_dot_merger_threshold_mb=0",
-)
-
-
-def import_tensorflow() -> Any:
-    """Modules that use TensorFlow are imported only after this, or after a function below."""
-    # By default TensorFlow leaves oneDNN off without AVX-512, though it is much faster there too.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if "tensorflow" not in sys.modules:
-        gc.set_threshold(100_000)  # Importing and tracing make millions of objects that stay.
-        # Allowed this, XLA skips the casts to 16 bits, and a GPU stores and moves float32 states.
-        _add_flags("XLA_FLAGS", "--xla_allow_excess_precision=false")
-        if not is_older_than(NEWEST_TENSORFLOW):
-            # A CPU's programs are small, and splitting them up only slows their compilation.
-            _add_flags("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
-        if cuda.driver():
-            _prepare_for_gpus()
-        _add_flags("TF_XLA_FLAGS", cache_flags())
-    with quiet_start_up(), _keras_left_for_later():
-        import tensorflow as tf
-
-        tf.get_logger().setLevel("ERROR")
-        tf.config.list_physical_devices()
-    return tf
-
-
-def _prepare_for_gpus() -> None:
-    # CUDA's own order is the fastest first, and users know nvidia-smi's.
-    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-    if toolkit := cuda.toolkit():
-        _add_flags("XLA_FLAGS", f'--xla_gpu_cuda_data_dir="{toolkit}"')
-    if not is_older_than((2, 20)):
-        _add_flags("XLA_FLAGS", " ".join(GPU_FLAGS))
-    cuda.load_nvrtc()
 
 
 @contextmanager
@@ -81,34 +38,14 @@ def gpu_errors_explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        tf = sys.modules.get("tensorflow")
-        if tf and isinstance(error, tf.errors.OpError) and tf.config.get_visible_devices("GPU"):
+        is_tensorflows = "tensorflow" in sys.modules and isinstance(error, tf.errors.OpError)
+        if is_tensorflows and tf.config.get_visible_devices("GPU"):
             raise UserError(cuda.explain(error)) from None
         raise
 
 
-@contextmanager
-def _keras_left_for_later() -> Iterator[None]:
-    """TensorFlow tries to import this, which takes a second. `tf.keras` still loads on use."""
-    optimizers = "keras.src.optimizers"
-    sys.modules.setdefault(optimizers, None)  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if sys.modules[optimizers] is None:
-            del sys.modules[optimizers]
-
-
-def _add_flags(variable: str, flags: str) -> None:
-    """The user's own come last, and so win. A value that is not flags names a file of them."""
-    own = os.environ.get(variable, "").strip()
-    if flags not in own and (not own or own.startswith("--")):
-        os.environ[variable] = f"{flags} {own}".strip()
-
-
 def gpus_for(job: Job, devices: Sequence[int] | None = None) -> list[int]:
     """The numbers of the GPUs that `job` may use here. None of them is opened yet."""
-    tf = import_tensorflow()
     details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
     visible = [replace(_identify(each, 0), name=each.get("device_name", "GPU")) for each in details]
     return usable_gpus(visible, devices, job.machine.partition("-")[0])
@@ -116,7 +53,6 @@ def gpus_for(job: Job, devices: Sequence[int] | None = None) -> list[int]:
 
 def use_gpu(index: int | None) -> None:
     """Hide every other GPU from this process. Call it before TensorFlow has run anything."""
-    tf = import_tensorflow()
     if index is not None:
         tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[index], "GPU")
     with quiet_start_up():
@@ -140,7 +76,6 @@ def start_for(job: Job, workers: int = 1) -> Hardware:
 
 def start_on(hardware: Hardware, one_replica_per_core: bool = False) -> Hardware:
     """Threads are set once for a process, so this comes after the plan and before any operation."""
-    tf = import_tensorflow()
     if one_replica_per_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
         with suppress(RuntimeError):  # A program of the user's has run something already.
             tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -156,7 +91,6 @@ def start_on(hardware: Hardware, one_replica_per_core: bool = False) -> Hardware
 
 
 def find_hardware(job: Job, workers: int = 1) -> Hardware:
-    import_tensorflow()
     if job.precision == "fp8" and is_older_than(NEWEST_TENSORFLOW):
         raise UserError("--precision fp8 needs TensorFlow 2.22 or later. Upgrade, or use bf16.")
     with quiet_start_up():
@@ -188,7 +122,6 @@ def hardware_for(job: Job, workers: int = 1) -> Hardware:
 
 @functools.cache
 def _own_gpu() -> Device | None:
-    tf = import_tensorflow()
     gpus = tf.config.get_visible_devices("GPU")
     if not gpus:
         return None

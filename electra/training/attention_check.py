@@ -1,16 +1,18 @@
 """Trying cuDNN's attention beside the plain layer's, before a run relies on it."""
 
+from __future__ import annotations
+
 import timeit
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from data_prep.common.console import warn
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model import layout
 from electra.model.encoder import PADDING_SCORE
 from electra.model.fusion import compiled
@@ -18,6 +20,7 @@ from electra.model.layer import cudnn_attention, plain_attention
 from electra.model.layout import ATTENTION_PARTS
 from electra.planning import costs
 from electra.runtime.cuda import first_line
+from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES
 from electra.training.attention_cases import Shape, agree, random_inputs
 
@@ -27,16 +30,22 @@ TIMED_RUNS = 6
 """A fixed number, since the compilation cache's keys count the tensors made before a trace."""
 
 
-def use_fused_attention(plan: Plan, hardware: Hardware, micro_batches: Sequence[int]) -> bool:
+def use_fused_attention(
+    plan: Plan,
+    hardware: Hardware,
+    micro_batches: Sequence[int],
+    group: ProcessGroup = SINGLE_PROCESS,
+) -> bool:
     """Where it can serve this plan, and the user insists or it proves right and faster."""
-    if not costs.fuses_attention(plan, hardware):
+    problem, is_possible = None, costs.fuses_attention(plan, hardware)
+    if group.any(not is_possible):
         return False
-    if hardware.fused_attention:
-        return True
-    problem = compare(shapes_of(plan, micro_batches), tf.as_dtype(DTYPES[hardware.precision]))
-    if problem:
+    if not hardware.fused_attention:
+        problem = compare(shapes_of(plan, micro_batches), tf.as_dtype(DTYPES[hardware.precision]))
+    if fails := group.any(bool(problem)):
+        problem = problem or "failed its check on another worker"
         warn(f"cuDNN's fused attention {problem}, so this run uses plain attention.")
-    return not problem
+    return not fails
 
 
 def shapes_of(plan: Plan, micro_batches: Sequence[int]) -> list[Shape]:
@@ -59,7 +68,7 @@ def compare(shapes: Sequence[Shape], dtype: tf.DType) -> str | None:
         fused, fused_seconds = _run(cudnn_attention, shapes, inputs)
         plain, plain_seconds = _run(plain_attention, shapes, inputs)
     except tf.errors.OpError as error:
-        return f"failed its check ({first_line(error)})"
+        return f"could not be checked ({first_line(error)})"
     if not agree(shapes, on_host, fused, plain):
         return "does not give the plain layer's values and gradients"
     slowdown = fused_seconds / plain_seconds - 1

@@ -1,6 +1,8 @@
 """Dynamic loss scaling, which keeps small float16 gradients from rounding to zero."""
 
-import tensorflow as tf
+from __future__ import annotations
+
+from electra.runtime.loading import tf
 
 INITIAL_SCALE = 2.0**15
 UPDATES_BEFORE_DOUBLING = 2000

@@ -5,52 +5,62 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from data_prep.common.console import warn
-from electra.config.plan import PhasePlan, Plan
 from electra.planning import costs
 from electra.planning.estimate import Estimate
 from electra.progress import ProgressBar
 from electra.runs.logs import Logs
-from electra.training.engine import Engine, Wording
+from electra.tasks.base import Task
 from electra.training.throughput import ThroughputMeter, at_current_speed, seconds_left
 from electra.training.train_module import StepMetrics
+from electra.training.trainer import Callback, Step, Trainer
 from electra.units import format_amount, format_duration
 
+# Float16's loss scale needs up to 15 halvings to reach 1, after which it cannot help.
+LONGEST_OVERFLOW_STREAK = 20
 INPUT_BOUND_SHARE = 0.2
 INPUT_BOUND_AFTER_SECONDS = 5.0
 
 
-class Monitor:
+class Monitor(Callback):
     def __init__(
         self,
-        plan: Plan,
-        engine: Engine,
+        trainer: Trainer,
+        log_every: int,
         logs: Logs | None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.latest: dict[str, float] = {}
         """The last line's figures."""
         self.bar = ProgressBar()
-        self._engine, self._logs, self._clock = engine, logs, clock
-        self._throughput = ThroughputMeter(engine.measured.seconds(plan))
+        self._trainer, self._log_every, self._logs, self._clock = trainer, log_every, logs, clock
+        self._throughput = ThroughputMeter(trainer.measured.seconds(trainer.plan))
         self._paused_seconds = 0.0
         self._phase_index: int | None = None
         self._has_warned_of_input = False
         self._skipped_steps = 0
 
-    def enter(self, plan: Plan, phase: PhasePlan, done: int) -> None:
-        """Call before each step. A new phase opens a new window."""
-        index = plan.phases.index(phase)
-        if index != self._phase_index:
-            is_launch = self._phase_index is None
-            lead_in = self._engine.phases[phase.number].timed if is_launch else None
-            self._throughput.begin(self._now(), done, self._engine.loader.waited_seconds, lead_in)
-            self._phase_index = index
+    def on_step_start(self, step: Step) -> None:
+        """A new phase opens a new window."""
+        trainer = self._trainer
+        if step.phase_index != self._phase_index:
+            lead_in = trainer.timed[step.phase_index] if self._phase_index is None else None
+            waited = trainer.loader.waited_seconds
+            self._throughput.begin(self._now(), trainer.global_step, waited, lead_in)
+            self._phase_index = step.phase_index
 
-    def advance(self, plan: Plan, done: float) -> None:
-        """Call after each micro-batch. It does not wait for the device."""
-        self._throughput.mark(self._now(), done, self._engine.loader.waited_seconds)
+    def on_micro_batch(self, done: float) -> None:
+        self._throughput.mark(self._now(), done, self._trainer.loader.waited_seconds)
         if self.bar.is_due:
-            self.show(plan, done)
+            self._show(done)
+
+    def on_step_end(self, step: Step) -> None:
+        trainer, done = self._trainer, self._trainer.global_step
+        if step.starts_phase or step.ends_phase or done % self._log_every == 0:
+            self._log(done, step.lr, trainer.module.read())
+            if trainer.module.overflow_streak() >= LONGEST_OVERFLOW_STREAK:
+                raise trainer.diverged()
+        if step.ends_phase or step.ends_launch:
+            self._show(done)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -61,19 +71,20 @@ class Monitor:
 
     def expected(self) -> Estimate:
         return at_current_speed(
-            self._engine.measured, self._phase_index or 0, self._throughput.window()
+            self._trainer.measured, self._phase_index or 0, self._throughput.window()
         )
 
-    def log(self, plan: Plan, done: int, lr: float, reading: StepMetrics) -> None:
+    def _log(self, done: int, lr: float, reading: StepMetrics) -> None:
+        plan = self._trainer.plan
         phase, _ = plan.locate(done - 1)
         # The reading waited for the device, which the last mark did not.
-        self._throughput.mark(self._now(), done, self._engine.loader.waited_seconds)
+        self._throughput.mark(self._now(), done, self._trainer.loader.waited_seconds)
         window, expected = self._throughput.window(), self.expected()
         flops = phase.rows * costs.flops_per_row(plan, phase.seq_len) / window.step_seconds
         left = zip(plan.phases, plan.steps_left(done), strict=True)
         line = {
             "train_perf": phase.global_batch / window.step_seconds,
-            **_learning(reading, self._engine.wording),
+            **_learning(reading, self._trainer.task),
             "phase": phase.number,
             "learning_rate": lr,
             "global_batch": phase.global_batch,
@@ -105,7 +116,8 @@ class Monitor:
                 "shards to a local disk, and give it with --data."
             )
 
-    def show(self, plan: Plan, done: float) -> None:
+    def _show(self, done: float) -> None:
+        plan = self._trainer.plan
         phase = plan.phases[self._phase_index or 0]
         expected = self.expected()
         left = seconds_left(plan, expected, done)
@@ -116,7 +128,7 @@ class Monitor:
             f"step {done:,.{2 if done % 1 else 0}f}/{plan.steps:,}",
             f"{format_amount(tokens_per_second)} tokens/s",
         ]
-        shown = self._engine.wording.shown
+        shown = self._trainer.task.progress_formats
         parts += [shown[key].format(self.latest[key]) for key in shown if key in self.latest]
         if self._skipped_steps:
             parts.append(f"{self._skipped_steps:,} skipped as non-finite")
@@ -127,11 +139,11 @@ class Monitor:
         return self._clock() - self._paused_seconds
 
 
-def _learning(reading: StepMetrics, wording: Wording) -> dict[str, float]:
+def _learning(reading: StepMetrics, task: Task) -> dict[str, float]:
     """Means over the updates since the last line. There are none if every one was dropped."""
     metric_sums = reading.metric_sums
     health = {"skipped_steps": int(metric_sums["skipped"]), "loss_scale": reading.loss_scale}
     if not (updates := int(metric_sums["updates"])):
         return health
     grad_norm = float(metric_sums["grad_norm"]) / updates
-    return {**wording.training_metrics(metric_sums, updates), "grad_norm": grad_norm, **health}
+    return {**task.training_metrics(metric_sums, updates), "grad_norm": grad_norm, **health}

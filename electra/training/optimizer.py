@@ -6,19 +6,22 @@ nor the scaling. Keras's `Lamb` decays outside the scaling, so it is a different
 replaces Adam's direction, for the matrices inside the layers, by the orthogonalised momentum.
 """
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla
-from tensorflow.compiler.xla import xla_data_pb2
 
 from electra.config.schema import Recipe
 from electra.model.fusion import compiled
 from electra.model.layout import is_layer_matrix
+from electra.runtime.loading import LazyModule, tf
 from electra.training.buckets import NO_BUCKETS, Buckets
+
+xla = LazyModule("tensorflow.compiler.tf2xla.python.xla")
+xla_data_pb2 = LazyModule("tensorflow.compiler.xla.xla_data_pb2")
 
 # A quintic that drives every singular value to about 1 in few rounds.
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)

@@ -13,18 +13,17 @@ SECONDS_BETWEEN_VOTES = 1.0
 
 
 @contextmanager
-def stop_requests() -> Iterator[list[signal.Signals]]:
-    """Yield a list that gains each stop signal as it arrives."""
-    received: list[signal.Signals] = []
+def stop_requests(received: list[signal.Signals]) -> Iterator[None]:
+    """Add each stop signal to the list as it arrives."""
     if threading.current_thread() is not threading.main_thread():
-        yield received
+        yield
         return
     before = {
         number: signal.signal(number, lambda arrived, _: received.append(signal.Signals(arrived)))
         for number in STOP_SIGNALS
     }
     try:
-        yield received
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

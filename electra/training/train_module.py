@@ -1,40 +1,28 @@
-"""The training step, and the state on the device that it changes."""
+"""The forward and backward pass, the update, and the state on the device that they change."""
+
+from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from electra.config.schema import Recipe
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.cores import split_among_replicas
-from electra.model.fusion import compiled, repeated
+from electra.model.fusion import repeated, with_weights
 from electra.model.layout import Weights, is_layer_matrix
-from electra.model.options import PLAIN, EncoderOptions
+from electra.runtime.loading import tf
+from electra.tasks.base import LossFn
 from electra.training.buckets import NO_BUCKETS, Buckets
 from electra.training.loss_scale import LossScale
 from electra.training.optimizer import Optimizer, global_norm, zeros_like
 from electra.training.step_input import HEADER_WORDS, pack_input
 
+METRICS = "tallies"
+"""The name of the metrics' sums in a checkpoint."""
 Call = tuple[Any, tuple[Any, ...]]
 """A `tf.function`, and arguments for it."""
-
-
-class LossFn(Protocol):
-    """What a step minimises: pretraining's objective, or a fine-tuning task's."""
-
-    @property
-    def recipe(self) -> Recipe: ...
-    @property
-    def dtype(self) -> tf.DType: ...
-    def metric_shapes(self) -> Mapping[str, tuple[int, ...]]: ...
-    def lr_scales(self) -> Mapping[str, np.ndarray]: ...
-    def __call__(self, stored: Weights, batch: Any, /) -> Any:
-        """The `loss` and `metric_sums` of a named tuple of arrays, each with the rows first."""
 
 
 class StepMetrics(NamedTuple):
@@ -45,39 +33,16 @@ class StepMetrics(NamedTuple):
     loss_scale: float
 
 
-@dataclass(frozen=True)
-class Step:
-    """The programs of an update, for batches of one shape."""
+class DeviceBatch(NamedTuple):
+    """All of an update's input, on the device."""
 
-    micro_batch: int
-    micro_batches: int
-    accumulate: Any
-    """Takes what `load` returns, and adds the gradients of its next micro-batch to the sums."""
-    update: Any | None
-    """Applies the sums. None where there is one micro-batch, and `accumulate` does it all."""
+    words: tf.Tensor
+    specs: Any
+    """The shapes and types of a micro-batch's arrays."""
 
-    def __call__(self, batch: Any, lr: float) -> None:
-        loaded = self.load(batch, lr)
-        for index in range(self.micro_batches):
-            self.run(loaded, index)
-
-    def load(self, batch: Any, lr: float, keep: bool = True) -> tf.Tensor:
-        """Copy an update's input to the device, which waits for the update before it.
-
-        With `keep` false, the step does all its work and changes nothing, which is how it is timed.
-        """
-        return tf.constant(pack_input(batch, self.micro_batch, lr, keep))
-
-    def run(self, loaded: tf.Tensor, index: int) -> None:
-        """Queue a micro-batch, and after the last one the update. This does not wait."""
-        self.accumulate(loaded)
-        if self.update and index == self.micro_batches - 1:
-            self.update()
-
-    def calls(self, batch: Any) -> list[Call]:
-        """Each program, with arguments that change no weight."""
-        calls: list[Call] = [(self.accumulate, (self.load(batch, 0.0, keep=False),))]
-        return [*calls, (self.update, ())] if self.update else calls
+    @property
+    def micro_batches(self) -> int:
+        return self.words.shape[0]
 
 
 class TrainModule:
@@ -85,14 +50,13 @@ class TrainModule:
 
     def __init__(
         self,
-        objective: LossFn,
+        loss_fn: LossFn,
         weights: Mapping[str, np.ndarray],
         xla: bool,
         group: ProcessGroup = SINGLE_PROCESS,
         compress: bool = False,
-        options: EncoderOptions = PLAIN,
     ) -> None:
-        self.objective, self.xla, self.group, self.options = objective, xla, group, options
+        self.loss_fn, self.xla, self.group = loss_fn, xla, group
         self._exchanged_as = tf.float16 if compress and group.world_size > 1 else tf.float32
         shapes = {name: values.shape for name, values in weights.items()}
         # Outside XLA, stacking the gradients would be one more pass over them.
@@ -100,12 +64,10 @@ class TrainModule:
         stacked = self.buckets.stack(weights, np.stack)
         # Sorted, so that sums over the weights round the same way after a resume.
         self._weights = {name: tf.Variable(stacked[name]) for name in sorted(stacked)}
-        self.optimizer = Optimizer(
-            self._weights, objective.recipe, objective.lr_scales(), self.buckets
-        )
-        self.loss_scale = LossScale(dynamic=tf.float16 in (objective.dtype, self._exchanged_as))
+        self.optimizer = Optimizer(self._weights, loss_fn.recipe, loss_fn.lr_scales(), self.buckets)
+        self.loss_scale = LossScale(dynamic=tf.float16 in (loss_fn.dtype, self._exchanged_as))
         self._update_metrics = {
-            name: tf.Variable(tf.zeros(shape)) for name, shape in objective.metric_shapes().items()
+            name: tf.Variable(tf.zeros(shape)) for name, shape in loss_fn.metric_shapes().items()
         }
         self._metric_sums = zeros_like(self._update_metrics) | {
             name: tf.Variable(0.0) for name in ("updates", "skipped", "grad_norm")
@@ -115,26 +77,57 @@ class TrainModule:
         self._header = tf.Variable(tf.zeros(HEADER_WORDS))
         # TensorFlow would keep an int32 on the host.
         self._micro_batches_done = tf.Variable(0, dtype=tf.int64)
-        # Neither depends on the batch's shape, so all phases share one trace and one program.
-        self._update_from_batch = (compiled if xla else repeated)(self._update)
-        self._finish_update = tf.function(self._update_from_sums, autograph=False)
-        self._trace = functools.cache(self._trace_micro_batch)
+        self._only_gradients: dict[str, tf.Tensor] | None = None
+        """Those of an update with one micro-batch, which needs no sums."""
+        self._forward_backward = functools.cache(self._trace_forward_backward)
+        # These do not depend on the batch's shape, so all phases share them.
+        self._traced_all_reduce = tf.function(self._all_reduce, autograph=False)
+        self._traced_update = tf.function(self._update, jit_compile=xla, autograph=False)
 
     def reserve_gradient_sums(self) -> None:
+        """From now on every phase uses them, so that all share one compiled update."""
         self._gradient_sums = self._gradient_sums or zeros_like(self._weights)
 
-    def compile_step(self, example: Any, micro_batch: int) -> Step:
-        """For batches shaped like `example`, taken `micro_batch` rows at a time."""
-        micro_batches = math.ceil(len(example[0]) / micro_batch)
-        # Once there are sums, every phase uses them, and all share one compiled update. Workers
-        # keep sums too, so that each can try its memory without calling on the others.
-        if micro_batches > 1 or self.group.world_size > 1:
+    def load(self, batch: Any, micro_batch: int, lr: float, dry_run: bool = False) -> DeviceBatch:
+        """Copy an update's input to the device, which waits for the update before it.
+
+        A dry run does all the work and changes nothing, which is how a step is timed.
+        """
+        words = pack_input(batch, micro_batch, lr, keep=not dry_run)
+        # Several ranks keep sums too, so that each can try its memory without the others.
+        if len(words) > 1 or self.group.world_size > 1:
             self.reserve_gradient_sums()
-        update = self._finish_update if self._gradient_sums else None
-        specs = example._make(
-            tf.TensorSpec((micro_batch, *part.shape[1:]), part.dtype) for part in example
+        specs = batch._make(tf.TensorSpec((micro_batch, *a.shape[1:]), a.dtype) for a in batch)
+        return DeviceBatch(tf.constant(words), specs)
+
+    def forward_backward(self, batch: DeviceBatch) -> None:
+        """Queue the batch's next micro-batch. This does not wait for the device."""
+        function = self._forward_backward(batch.specs, bool(self._gradient_sums))
+        self._only_gradients = function(batch.words)
+
+    def optimizer_step(self) -> None:
+        """Queue the update, from the micro-batches since the last one."""
+        if self.group.world_size > 1:
+            self._traced_all_reduce()
+        gradients, self._only_gradients = self._only_gradients, None
+        self._traced_update(gradients)
+
+    def train_step(self, batch: Any, micro_batch: int, lr: float) -> None:
+        loaded = self.load(batch, micro_batch, lr)
+        for _ in range(loaded.micro_batches):
+            self.forward_backward(loaded)
+        self.optimizer_step()
+
+    def programs(self, batch: Any, micro_batch: int) -> Iterator[Call]:
+        """What a step calls on this rank's device, with arguments that change no weight."""
+        loaded = self.load(batch, micro_batch, 0.0, dry_run=True)
+        function = self._forward_backward(loaded.specs, bool(self._gradient_sums))
+        yield function, (loaded.words,)
+        made = function.get_concrete_function(loaded.words).structured_outputs
+        yield (
+            self._traced_update,
+            (made and {k: tf.zeros(v.shape, v.dtype) for k, v in made.items()},),
         )
-        return Step(micro_batch, micro_batches, self._trace(specs, update is None), update)
 
     def weights(self) -> dict[str, tf.Tensor]:
         """By name, on the device. Call it outside XLA, where these are views of the buckets.
@@ -168,8 +161,8 @@ class TrainModule:
 
     def abandon_update(self) -> None:
         """Forget the micro-batches of an update that will not be finished."""
-        self._clear_sums()
-        _clear(self._update_metrics)
+        self._only_gradients = None
+        self._reset()
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that a checkpoint needs, copied to the host, and by weight."""
@@ -177,7 +170,9 @@ class TrainModule:
         return self.buckets.unstack(state)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        stacked = self.buckets.stack(state, np.stack)
+        """The sum of a metric that is newer than the checkpoint starts at zero."""
+        zeros = {f"{METRICS}/{name}": np.zeros(v.shape) for name, v in self._metric_sums.items()}
+        stacked = zeros | self.buckets.stack(state, np.stack)
         for name, variable in self.variables().items():
             variable.assign(stacked[name])
 
@@ -191,7 +186,7 @@ class TrainModule:
             "weights": self._weights,
             "optimizer": self.optimizer.variables(),
             "loss_scale": self.loss_scale.variables(),
-            "tallies": self._metric_sums,
+            METRICS: self._metric_sums,
         }
         return {
             f"{group}/{name}": variable
@@ -199,25 +194,17 @@ class TrainModule:
             for name, variable in variables.items()
         }
 
-    def _under_xla(self, part: Callable[..., Any]) -> Callable[..., Any]:
-        return compiled(part) if self.xla else part
-
-    def _trace_micro_batch(self, specs: Any, updates_too: bool) -> Any:
-        def gradients_of(weights: Weights, loaded: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self._gradients(weights, self._next(loaded, specs))
-
-        def accumulate(weights: Weights, loaded: tf.Tensor) -> None:
-            for name, gradient in gradients_of(weights, loaded).items():
+    def _trace_forward_backward(self, specs: Any, accumulates: bool) -> Any:
+        def forward_backward(weights: Weights, words: tf.Tensor) -> dict[str, tf.Tensor] | None:
+            gradients = self._gradients(weights, self._next(words, specs))
+            if not accumulates:
+                return gradients
+            for name, gradient in gradients.items():
                 self._gradient_sums[name].assign_add(tf.cast(gradient, tf.float32))
             self._micro_batches_done.assign_add(1)
+            return None
 
-        def micro_batch(loaded: tf.Tensor) -> None:
-            if updates_too:
-                self._update_from_batch(self._under_xla(gradients_of)(self.weights(), loaded))
-            else:
-                self._under_xla(accumulate)(self.weights(), loaded)
-
-        return tf.function(micro_batch, autograph=False)
+        return with_weights(forward_backward, self.weights, self.xla)
 
     def _next(self, loaded: tf.Tensor, specs: Any) -> Any:
         """The micro-batch whose turn it is, out of what `pack_input` made."""
@@ -232,7 +219,7 @@ class TrainModule:
 
     def _gradients(self, stored: Weights, batch: Any) -> dict[str, tf.Tensor]:
         """By bucket. Those of the layers' matrices stay in the type that their products give."""
-        dtype = self.objective.dtype
+        dtype = tf.as_dtype(self.loss_fn.dtype)
         weights = {
             name: tf.cast(weight, dtype if is_layer_matrix(name) else weight.dtype)
             for name, weight in stored.items()
@@ -249,23 +236,15 @@ class TrainModule:
         return self.buckets.stack(gradients, tf.stack)
 
     def _replica_gradients(self, weights: Weights, batch: Any) -> tuple[dict[str, tf.Tensor], ...]:
-        with tf.GradientTape(watch_accessed_variables=False) as tape, self.options.applied():
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(weights)
-            outcome = self.objective(weights, batch)
-        gradients = tape.gradient(outcome.loss, weights, self.loss_scale.value(), "zero")
-        return outcome.metric_sums, tf.nest.map_structure(tf.convert_to_tensor, gradients)
+            output = self.loss_fn(weights, batch)
+        gradients = tape.gradient(output.loss, weights, self.loss_scale.value(), "zero")
+        return output.metric_sums, tf.nest.map_structure(tf.convert_to_tensor, gradients)
 
-    def _update_from_sums(self) -> None:
-        def update() -> None:
-            self._update({name: total.value() for name, total in self._gradient_sums.items()})
-            self._clear_sums()
-
-        if self.group.world_size > 1:
-            self._all_reduce()
-        self._under_xla(update)()
-
-    def _clear_sums(self) -> None:
+    def _reset(self) -> None:
         _clear(self._gradient_sums)
+        _clear(self._update_metrics)
         self._micro_batches_done.assign(0)
 
     def _all_reduce(self) -> None:
@@ -277,7 +256,9 @@ class TrainModule:
         for name, variable in (self._gradient_sums | self._update_metrics).items():
             variable.assign(tf.cast(sums[name], tf.float32))
 
-    def _update(self, gradients: dict[str, tf.Tensor]) -> None:
+    def _update(self, gradients: dict[str, tf.Tensor] | None) -> None:
+        """With no `gradients`, from their sums."""
+        gradients = gradients or {name: each.value() for name, each in self._gradient_sums.items()}
         lr, keep = self._header[0], self._header[1] > 0
         scale = self.loss_scale.value()
         # Workers that clipped by different norms would drift apart.
@@ -285,7 +266,7 @@ class TrainModule:
         loss_is_finite = tf.math.is_finite(self._update_metrics["total_loss"])
         self._loss_was_finite.assign(loss_is_finite | ~keep)
         finite = loss_is_finite & tf.math.is_finite(norm)
-        clipping = tf.minimum(1.0, self.objective.recipe.clip_norm / norm)
+        clipping = tf.minimum(1.0, self.loss_fn.recipe.clip_norm / norm)
         self.optimizer.apply(gradients, lr, clipping / scale, finite & keep)
         self.loss_scale.adjust(finite, keep)
 
@@ -293,7 +274,7 @@ class TrainModule:
         for name, total in counted.items():
             self._metric_sums[name].assign_add(tf.where(finite & keep, total, 0.0))
         self._metric_sums["skipped"].assign_add(tf.cast(~finite & keep, tf.float32))
-        _clear(self._update_metrics)
+        self._reset()
 
 
 def _clear(variables: Mapping[str, tf.Variable]) -> None:

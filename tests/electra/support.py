@@ -7,9 +7,9 @@ import numpy as np
 from data_prep.vocab import Vocabulary
 from electra.config.presets import load_config
 from electra.config.schema import Model
+from electra.data.dataset import CorpusStats, RowCounts
 from electra.data.masking import mask_rows
 from electra.model.init import initial_weights
-from electra.planning.corpus import CorpusStats, Rows
 
 ROOT = Path(__file__).parents[2]
 
@@ -66,7 +66,7 @@ def corpus_of(tokens, lengths=(128, 512), vocab_size=30_522, held_out_share=0.01
     by_length = {}
     for length in lengths:
         rows = -(-tokens // length)
-        by_length[length] = Rows(rows, tokens, int(rows * held_out_share))
+        by_length[length] = RowCounts(rows, tokens, int(rows * held_out_share))
     return CorpusStats("the shards", vocab_size, by_length)
 
 

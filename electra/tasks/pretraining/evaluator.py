@@ -4,34 +4,36 @@ The rows, the masks and the probe come from one fixed seed, so the scores of any
 same shards can be compared. The exception is `disc_auc`, which depends on the run's own generator.
 """
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from data_prep.common.errors import UserError
-from data_prep.manifest import HELD_OUT, Manifest
-from data_prep.records import RowReader
-from data_prep.vocab import Vocabulary
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
+from electra.data.dataset import Dataset
 from electra.data.hashing import hash_together, uniform
 from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.data.shuffle import ShuffledRows
-from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
+from electra.distributed.process_group import SINGLE_PROCESS
 from electra.model.cores import call_each
 from electra.model.fusion import with_weights
 from electra.model.init import logit, unigram_distribution
 from electra.model.layout import DETECTOR_BIAS, Weights
-from electra.model.options import PLAIN, EncoderOptions
+from electra.model.options import PLAIN
+from electra.runtime.loading import tf
+from electra.tasks.base import Evaluated
 from electra.tasks.pretraining import metrics
 from electra.tasks.pretraining.loss import ElectraLoss, detect, detection_histogram
 
 MASK_PROB = 0.15
 TOKENS_AT_ONCE = 2_048
 SAMPLE_ROWS = 4
+SAMPLES_VERSION = 1
 _ORDER, _MASKS, _PROBE = range(3)
 
 
@@ -43,23 +45,22 @@ class Probe(NamedTuple):
 class HeldOut:
     """Masked rows, and the same rows with the masked tokens drawn from the unigram distribution."""
 
-    def __init__(self, shards: Manifest, seq_len: int, most_rows: int | None = None) -> None:
-        vocabulary = shards.vocabulary()
-        row_set = shards.row_set(seq_len, HELD_OUT)
-        if row_set is None:
+    def __init__(self, dataset: Dataset, seq_len: int, most_rows: int | None = None) -> None:
+        self.vocabulary = vocabulary = dataset.vocabulary()
+        if not (rows := dataset.held_out_rows(seq_len)):
             raise UserError(
-                f"{shards.folder} has no held-out rows of length {seq_len}. Build shards from at "
+                f"{dataset.name} has no held-out rows of length {seq_len}. Build shards from at "
                 f"least two documents with `data_prep build --seq-len {seq_len}`."
             )
-        rows = ShuffledRows(RowReader(shards, row_set), hash_together(_ORDER))
-        ids = rows.read(0, min(most_rows or row_set.rows, row_set.rows))
+        count = min(most_rows or len(rows), len(rows))
+        ids = ShuffledRows(rows, hash_together(_ORDER)).read(0, count)
         self.rows, self.seq_len = ids.shape
         keys = hash_together(_MASKS, np.arange(len(ids)))
         # Every chosen position is hidden, or copying would beat the unigram loss.
         self.batch = mask_rows(ids, keys, vocabulary, MASK_PROB, hide_prob=1.0)
 
         masked = self.batch.masked_ids != ids
-        unigram = unigram_distribution(shards.token_counts())
+        unigram = unigram_distribution(dataset.token_counts())
         self.unigram_loss = float(-np.log(unigram[ids[masked]]).mean())
         draws = unigram.cumsum()[:-1].searchsorted(
             uniform(keys[:, None], _PROBE, np.arange(seq_len))
@@ -69,26 +70,14 @@ class HeldOut:
         is_text = ~np.isin(ids, (vocabulary.pad_id, vocabulary.cls_id, vocabulary.sep_id))
         self.probe = Probe(probe_ids, is_text.astype(np.float32))
 
-    @classmethod
-    def for_training(cls, plan: Plan, shards: Manifest) -> "HeldOut | None":
-        return (
-            cls(shards, plan.phases[0].seq_len, plan.evaluation_rows) if plan.evaluations else None
-        )
-
 
 class ElectraEvaluator:
-    def __init__(
-        self,
-        objective: ElectraLoss,
-        weights: Callable[[], Weights],
-        held_out: HeldOut,
-        micro_batch: int,
-        xla: bool,
-        group: ProcessGroup = SINGLE_PROCESS,
-        options: EncoderOptions = PLAIN,
-    ) -> None:
-        self._group = group
-        self._objective = replace(objective, recipe=replace(objective.recipe, dropout=0.0))
+    def __init__(self, plan: Plan, held_out: HeldOut, model: Evaluated) -> None:
+        self._group, self._tokens = model.group, held_out.vocabulary.tokens
+        recipe, group, micro_batch = plan.recipe_settings, model.group, model.micro_batch
+        self._loss = ElectraLoss(
+            plan.model, replace(recipe, dropout=0.0), model.dtype, model.options
+        )
         self._unigram_loss = held_out.unigram_loss
         own = worker_rows(held_out.rows, group.rank, group.world_size)
         self.micro_batches = list(
@@ -99,7 +88,7 @@ class ElectraEvaluator:
             )
         )
         self._first_rows = take_rows(held_out.batch, own.start, own.start + SAMPLE_ROWS)
-        self.forward = with_weights(options.applied()(self._forward), weights, xla)
+        self.forward = with_weights(self._forward, model.read_weights, model.xla)
 
     def __call__(self) -> dict[str, float]:
         parts = call_each(self.forward, self.micro_batches)
@@ -109,7 +98,7 @@ class ElectraEvaluator:
         ]
         totals = {
             name: self._group.all_reduce_on_host(np.sum([part[name] for part in parts], axis=0))
-            for name in (*self._objective.metric_shapes(), "probe")
+            for name in (*self._loss.metric_shapes(), "probe")
         }
         probe = totals.pop("probe")
         shares = totals["detections"].sum(axis=1) / (totals["detections"].sum() or 1)
@@ -121,13 +110,13 @@ class ElectraEvaluator:
             "probe_auc": metrics.area_under_curve(probe),
         }
 
-    def samples(self, vocabulary: Vocabulary) -> list[list[dict[str, Any]]]:
+    def files(self, step: int) -> dict[str, Any]:
         """The first rows of the latest evaluation, token by token, for a person to read."""
         batch = self._first_rows
-        tokens, (corrupted, suspicion) = vocabulary.tokens, self._seen
+        tokens, (corrupted, suspicion) = self._tokens, self._seen
         # Under a stand-in driver, the ids are whatever was in the memory.
         rows = zip(batch.ids, corrupted % len(tokens), suspicion, batch.token_weights, strict=False)
-        return [
+        samples = [
             [
                 {"token": tokens[seen], "original": tokens[true], "suspicion": round(float(p), 3)}
                 for true, seen, p, weight in zip(*row, strict=True)
@@ -136,16 +125,17 @@ class ElectraEvaluator:
             for row in rows
             if row[-1].any()
         ]
+        return {"samples.json": {"format_version": SAMPLES_VERSION, "step": step, "rows": samples}}
 
     def _forward(self, stored: Weights, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
         weights = dict(stored)
         # Trained with more masks, the discriminator expects more replacements than it will meet.
-        weights[DETECTOR_BIAS] += logit(MASK_PROB) - logit(self._objective.recipe.mask_prob)
-        _, discriminator = self._objective.encoders(weights)
+        weights[DETECTOR_BIAS] += logit(MASK_PROB) - logit(self._loss.recipe.mask_prob)
+        _, discriminator = self._loss.encoders(weights)
         attention_mask = batch.token_weights > 0
         logits = detect(discriminator, probe.ids, batch.token_type_ids, attention_mask, batch.keys)
         replaced = probe.ids != batch.ids
-        outcome = self._objective(weights, batch)
+        outcome = self._loss(weights, batch)
         return {
             **outcome.metric_sums,
             "corrupted": outcome.corrupted,
@@ -165,5 +155,7 @@ def evaluate_weights(
         )
     variables = {name: tf.Variable(values) for name, values in weights.items()}
     micro_batch = max(1, TOKENS_AT_ONCE // held_out.seq_len)
-    objective = ElectraLoss(plan.model, plan.recipe_settings)
-    return ElectraEvaluator(objective, lambda: variables, held_out, micro_batch, hardware.xla)()
+    model = Evaluated(
+        lambda: variables, "float32", PLAIN, micro_batch, hardware.xla, SINGLE_PROCESS
+    )
+    return ElectraEvaluator(plan, held_out, model)()

@@ -1,9 +1,9 @@
 """Replaced-token detection: the generator fills in masks, and the discriminator finds its work."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import tensorflow as tf
 
 from electra.config.schema import Model, Recipe
 from electra.data.masking import Batch
@@ -11,12 +11,13 @@ from electra.model import layout, noise
 from electra.model.encoder import Encoder
 from electra.model.init import Arrays, lr_scales
 from electra.model.layout import GENERATOR_WORD_EMBEDDINGS, Weights
-from electra.model.options import IN_FORCE
+from electra.model.options import PLAIN, EncoderOptions
 from electra.model.vocabulary_head import predict_tokens, tied
+from electra.runtime.loading import tf
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
 
 
-class LossOutput(NamedTuple):
+class ElectraOutput(NamedTuple):
     loss: tf.Tensor
     metric_sums: dict[str, tf.Tensor]
     """Sums that add up over micro-batches and steps. See `training_metrics`."""
@@ -30,9 +31,10 @@ class LossOutput(NamedTuple):
 class ElectraLoss:
     model: Model
     recipe: Recipe
-    dtype: tf.DType = tf.float32
+    dtype: tf.DType | str = "float32"
+    options: EncoderOptions = PLAIN
 
-    def __call__(self, stored: Weights, batch: Batch) -> LossOutput:
+    def __call__(self, stored: Weights, batch: Batch) -> ElectraOutput:
         """This batch's part of the loss: its weights sum to one over a whole global batch."""
         to_look_up, to_score = tied(stored[GENERATOR_WORD_EMBEDDINGS], dtype=self.dtype)
         generator, discriminator = self.encoders({**stored, GENERATOR_WORD_EMBEDDINGS: to_look_up})
@@ -53,7 +55,7 @@ class ElectraLoss:
             generator.weights[layout.VOCABULARY_BIAS],
             originals,
             sample_keys,
-            IN_FORCE.get().chunk_logits,
+            self.options.chunk_logits,
         )
 
         samples = tf.where(position_weights > 0, prediction.sample, originals)
@@ -79,7 +81,7 @@ class ElectraLoss:
             "sample_is_right": _weighted(prediction.sample == originals, position_weights),
             "detections": detection_histogram(logits, replaced, batch.token_weights),
         }
-        return LossOutput(loss, metric_sums, corrupted, logits)
+        return ElectraOutput(loss, metric_sums, corrupted, logits)
 
     @staticmethod
     def metric_shapes() -> dict[str, tuple[int, ...]]:
@@ -93,7 +95,7 @@ class ElectraLoss:
         weights = layout.split_by_network(stored, detach=tf.stop_gradient)
         vocab_size = weights["generator"][layout.WORD_EMBEDDINGS].shape[0]
         generator, discriminator = (
-            Encoder(network, weights[role], self.dtype, self.recipe.dropout)
+            Encoder(network, weights[role], self.dtype, self.recipe.dropout, self.options)
             for role, network in layout.networks(self.model, vocab_size).items()
         )
         return generator, discriminator

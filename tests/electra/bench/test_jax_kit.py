@@ -13,7 +13,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from electra.runtime.cuda import is_older_than
-from electra.runtime.startup import NEWEST_TENSORFLOW
+from electra.runtime.loading import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_PRESET, ROOT, training_lines
 
 pytestmark = pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="it shows no StableHLO")

@@ -7,18 +7,18 @@ from functools import cache
 import numpy as np
 import pytest
 import tensorflow as tf
+from electra.training.stand_in import loader_for
 
 from electra.bench.program import lower, lower_call
 from electra.config.presets import load_config
+from electra.data.dataset import CorpusStats
 from electra.model.init import initial_weights
 from electra.model.options import EncoderOptions
 from electra.planning import costs
-from electra.planning.corpus import CorpusStats
 from electra.planning.planner import plan_budget
 from electra.runtime.cuda import is_older_than
-from electra.runtime.startup import NEWEST_TENSORFLOW
+from electra.runtime.loading import NEWEST_TENSORFLOW
 from electra.tasks.pretraining.loss import ElectraLoss
-from electra.training.stand_in import loader_for
 from electra.training.train_module import TrainModule
 
 # Neither the vocabulary nor the 3 × 19 masked positions come in multiples of 8.
@@ -95,7 +95,7 @@ def test_muons_products_do_not_grow_with_the_layers():
             config, replace(CorpusStats.imagined(10**6, config), vocab_size=VOCAB_SIZE)
         )
         weights = {
-            name: np.zeros(shape, "f4") for name, shape in costs.trained_shapes(plan).items()
+            name: np.zeros(shape, "f4") for name, shape in task_of(plan).weight_shapes().items()
         }
         trainer = TrainModule(ElectraLoss(plan.model, plan.recipe_settings), weights, xla=True)
         step = trainer.compile_step(loader_for(plan, None).batch(plan.phases[0], 0), 1)

@@ -6,17 +6,17 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
+from electra.training.engine import prepare_engine
 
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware, gpu
 from electra.config.presets import load_config
 from electra.distributed.backends import choose_backend
-from electra.distributed.devices import gpu_at, gpu_of_each_worker, parse_devices, usable_gpus
 from electra.distributed.process_group import ProcessGroup
 from electra.distributed.rank_info import RankInfo, find_rank_info
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
-from electra.training.engine import prepare_engine
+from electra.runtime.devices import gpu_at, gpu_of_each_worker, parse_devices, usable_gpus
 from tests.electra.support import corpus_of
 
 SLURM = "SLURM_PROCID=9 SLURM_STEP_NUM_TASKS=16 SLURM_LOCALID=1 SLURM_JOB_ID=2 SLURM_STEP_ID=1"

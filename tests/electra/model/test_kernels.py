@@ -8,7 +8,7 @@ from electra.model import float8, kernels, layer
 from electra.model.fusion import unfused
 from electra.model.options import EncoderOptions
 from electra.runtime.cuda import is_older_than
-from electra.runtime.startup import NEWEST_TENSORFLOW
+from electra.runtime.loading import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_MODEL, busy_weights, recipe
 
 NAME = "generator.electra.encoder.layer.0"

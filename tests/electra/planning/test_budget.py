@@ -8,7 +8,7 @@ from data_prep.common.errors import UserError
 from electra.config import library, nvidia
 from electra.config.plan import Budget
 from electra.config.presets import load_config
-from electra.planning.corpus import CorpusStats, Rows
+from electra.data.dataset import CorpusStats, RowCounts
 from electra.planning.planner import EVALUATION_ROW_COST, plan_budget
 from tests.electra.support import corpus_of
 
@@ -137,7 +137,7 @@ def test_a_batch_or_rate_that_would_spoil_the_run_is_pointed_out():
 
 
 def test_padding_is_not_counted():
-    corpus = CorpusStats("the shards", 30_522, {128: Rows(100, 2_000)})
+    corpus = CorpusStats("the shards", 30_522, {128: RowCounts(100, 2_000)})
     plan = plan_budget(load_config("tiny", {"global_batch": 20}), corpus, Budget("epochs", 1))
     assert (plan.steps, plan.tokens) == (5, 2_000)
     assert "84% is padding" in plan.reasons[0]

@@ -8,7 +8,7 @@ import pytest
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config
-from electra.planning.corpus import CorpusStats
+from electra.data.dataset import CorpusStats
 from electra.planning.estimate import estimate, plan_run
 from electra.runs.folder import Run, describe_request
 

@@ -7,16 +7,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from electra.training.engine import Engine
 
 from electra.config.hardware import Hardware
 from electra.config.presets import load_config
 from electra.distributed.process_group import SINGLE_PROCESS
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
-from electra.training.engine import Engine
 from electra.training.monitor import Monitor
-from electra.training.rehearsal import StepTiming
 from electra.training.throughput import ThroughputMeter, Window
+from electra.training.timing import StepTiming
 from electra.training.train_module import Step, StepMetrics
 from electra.training.trainer import Trainer
 from tests.electra.support import corpus_of, random_batch

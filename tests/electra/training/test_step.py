@@ -11,7 +11,7 @@ from electra.model.init import initial_weights
 from electra.model.options import EncoderOptions
 from electra.tasks.pretraining.loss import ElectraLoss
 from electra.training.loss_scale import INITIAL_SCALE
-from electra.training.rehearsal import find_micro_batch
+from electra.training.timing import find_micro_batch
 from electra.training.train_module import TrainModule
 from tests.electra.support import MICRO_MODEL, VOCABULARY, busy_weights, random_batch, recipe
 

@@ -1,55 +1,8 @@
-"""What the planner knows of the data, and whether it fits the run."""
-
-import math
-from dataclasses import dataclass
+"""Which length each phase trains at, and whether the data fits the run."""
 
 from data_prep.common.errors import UserError
-from data_prep.manifest import HELD_OUT, TRAIN, Manifest
 from electra.config.schema import Config
-
-DEFAULT_VOCAB_SIZE = 30_522
-
-
-@dataclass(frozen=True)
-class Rows:
-    rows: int
-    tokens: int
-    """Those that are not padding."""
-    held_out_rows: int = 0
-
-
-@dataclass(frozen=True)
-class CorpusStats:
-    source: str
-    vocab_size: int
-    by_length: dict[int, Rows]
-
-    @classmethod
-    def of_shards(cls, shards: Manifest) -> "CorpusStats":
-        held_out = {each.seq_len: each.rows for each in shards.sets if each.split == HELD_OUT}
-        by_length = {
-            each.seq_len: Rows(each.rows, each.tokens, held_out.get(each.seq_len, 0))
-            for each in shards.sets
-            if each.split == TRAIN and each.tokens
-        }
-        if not by_length:
-            raise UserError(f"{shards.folder} holds no training rows. Give the folder above it.")
-        return cls(f"the shards in {shards.folder}", shards.vocab_size, by_length)
-
-    @classmethod
-    def imagined(cls, tokens: int, config: Config) -> "CorpusStats":
-        """Full rows at the lengths that `config` asks for."""
-        trained_size = config.job.vocab.removeprefix("train:")
-        vocab_size = int(trained_size) if trained_size.isdigit() else DEFAULT_VOCAB_SIZE
-        by_length = {
-            length: Rows(math.ceil(tokens / length), tokens) for length in wanted_lengths(config)
-        }
-        return cls("the corpus", config.job.vocab_size or vocab_size, by_length)
-
-
-def wanted_lengths(config: Config) -> list[int]:
-    """The lengths to build when there are no shards yet."""
-    return sorted({phase.seq_len or phase.reference_seq_len for phase in config.phases})
+from electra.data.dataset import CorpusStats
 
 
 def phase_lengths(config: Config, corpus: CorpusStats) -> list[int | None]:
@@ -76,7 +29,7 @@ def phase_lengths(config: Config, corpus: CorpusStats) -> list[int | None]:
             lengths.append(None)
             continue
         if length not in available:
-            wanted = " ".join(map(str, sorted({*available, *wanted_lengths(config)})))
+            wanted = " ".join(map(str, sorted({*available, *config.wanted_lengths})))
             raise UserError(
                 f"Phase {number} needs rows of length {length}, but {corpus.source} have length "
                 f"{' and '.join(map(str, available))}. Rebuild them with `data_prep build "

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from data_prep.common.console import warn
-from data_prep.common.files import write_json
 from data_prep.vocab import Vocabulary
 from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, sentence_examples
@@ -16,22 +14,7 @@ from electra.downstream.metrics import METRICS, squad_scores
 from electra.downstream.windows import Windows
 from electra.task_files.questions import Question
 from electra.task_files.sentences import Sentences
-
-
-class EvalResult(NamedTuple):
-    scores: dict[str, float]
-    files: Mapping[str, Mapping[str, Any]]
-    """The predictions, by the name of their file."""
-
-    def write(self, folder: Path) -> None:
-        for name, content in self.files.items():
-            write_json(folder / name, content)
-
-
-class EvalSet(Protocol):
-    @property
-    def examples(self) -> Examples: ...
-    def compute_metrics(self, outputs: np.ndarray) -> EvalResult: ...
+from electra.tasks.finetuning.evaluator import EvalResult
 
 
 @dataclass(frozen=True)
@@ -119,7 +102,3 @@ def read_windows(
             "Raise --seq-len, or lower --doc-stride."
         )
     return windows
-
-
-def scores_line(scores: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {score:.2f}" for name, score in scores.items())

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.config.hardware import Device
-from electra.distributed.rank_info import RankInfo
 
 
 def parse_devices(text: str) -> tuple[int, ...]:
@@ -23,7 +22,7 @@ def usable_gpus(
     if devices:
         if max(devices) >= len(visible):
             raise UserError(
-                f"--devices names GPU {max(devices)}, but {_how_many(visible)}, numbered from 0. "
+                f"--devices names GPU {max(devices)}, but {how_many(visible)}, numbered from 0. "
                 "Choose among those, or leave --devices out."
             )
         return list(devices)
@@ -49,24 +48,10 @@ def gpu_of_each_worker(usable: list[int], workers: int | None, wanted: int) -> l
         return [None] * (workers or 1)
     if workers and workers > len(usable):
         raise UserError(
-            f"--workers {workers} needs {workers} GPUs, but {_how_many(usable)}. Ask for fewer."
+            f"--workers {workers} needs {workers} GPUs, but {how_many(usable)}. Ask for fewer."
         )
     return list(usable[: workers or wanted])
 
 
-def gpu_at(rank_info: RankInfo, usable: list[int]) -> int | None:
-    """For a process that another launcher started."""
-    if not usable:
-        return None
-    if rank_info.sees_only_its_gpu and len(usable) == 1:
-        return usable[0]
-    if rank_info.local_rank >= len(usable):
-        raise UserError(
-            f"{rank_info.launcher} started at least {rank_info.local_rank + 1} workers on this "
-            f"host, but {_how_many(usable)}. Start one for each GPU."
-        )
-    return usable[rank_info.local_rank]
-
-
-def _how_many(gpus: Sequence[object]) -> str:
+def how_many(gpus: Sequence[object]) -> str:
     return f"only {len(gpus)} can be used" if gpus else "TensorFlow sees no GPU"

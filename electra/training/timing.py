@@ -1,49 +1,41 @@
-"""Compiling every phase's step before the first update, and timing it on real rows."""
+"""Finding a micro-batch that fits in memory, and timing steps on real rows without learning."""
 
+import itertools
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
+from electra.config.plan import PhasePlan, Plan
+from electra.data.loader import Loader
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
+from electra.model.cores import call_each, calls_at_once
+from electra.planning.estimate import Estimate
 from electra.planning.micro_batch import even_split
+from electra.runtime.loading import tf
+from electra.tasks.base import Evaluator
 from electra.training.throughput import Window
-from electra.training.train_module import Call, Step, TrainModule
+from electra.training.train_module import TrainModule
 
 LEAST_SPREAD = 0.05
+MOST_SHARE_OF_PHASE = 0.06
 
 
 @dataclass(frozen=True)
 class StepTiming:
-    step: Step
+    micro_batch: int
     timed: Window
     spread: float
 
 
-def compile_ahead(calls: Iterable[Call]) -> None:
-    """Make each call once, on a thread, so that XLA compiles it while Python traces the next.
-
-    What fails here will fail again in the rehearsal, which knows what to do about it.
-    """
-    thread, submitted = ThreadPoolExecutor(1, "compile"), []
-    try:
-        for function, arguments in calls:
-            function.get_concrete_function(*arguments)
-            submitted.append(thread.submit(function, *arguments))
-        wait(submitted)
-    finally:
-        thread.shutdown(cancel_futures=True)  # Ctrl-C waits only for the call under way.
-
-
 def find_micro_batch(
-    trainer: TrainModule,
+    module: TrainModule,
     batch: Any,
     micro_batch: int,
     seconds: float,
@@ -52,23 +44,23 @@ def find_micro_batch(
 ) -> StepTiming:
     """Time the step for about `seconds`, halving the micro-batch until it fits in memory.
 
-    `fetch` does the feed's work for one update, which competes with the step for the cores.
+    `fetch` does the loader's work for one update, which competes with the step for the cores.
     """
     rows, seq_len = batch.ids.shape
     while True:
         try:
-            return time_step(trainer, batch, micro_batch, seconds, fetch, is_compiled)
+            return time_step(module, batch, micro_batch, seconds, fetch, is_compiled)
         except tf.errors.ResourceExhaustedError:
             problem = f"A micro-batch of {micro_batch} at length {seq_len} does not fit in memory."
             if micro_batch == 1:
                 raise UserError(f"{problem} Choose a smaller model or length.") from None
-            trainer.abandon_update()
+            module.abandon_update()
             micro_batch, is_compiled = even_split(rows, micro_batch // 2), False
             warn(f"{problem} Going on with {micro_batch}, and the same global batch.")
 
 
 def time_step(
-    trainer: TrainModule,
+    module: TrainModule,
     batch: Any,
     micro_batch: int,
     seconds: float,
@@ -76,29 +68,33 @@ def time_step(
     is_compiled: bool = False,
 ) -> StepTiming:
     """As `find_micro_batch`, but a micro-batch that does not fit is TensorFlow's error."""
-    step = trainer.compile_step(batch, micro_batch)
-    parts, loaded = step.micro_batches, step.load(batch, 0.0, keep=False)
+    loaded = module.load(batch, micro_batch, 0.0, dry_run=True)
+    parts = loaded.micro_batches
 
     def run(index: int) -> None:
-        if parts == 1:  # Over many micro-batches, the feed's share is too small to see.
+        if parts == 1:  # Over many micro-batches, the loader's share is too small to see.
             fetch()
-        step.run(loaded, index)
-        trainer.wait()
+        module.forward_backward(loaded)
+        if index == parts - 1:
+            module.optimizer_step()
+        module.wait()
 
-    if trainer.group.world_size > 1:
-        _check_all_have_room(trainer.group, lambda: run(-1))
+    if module.group.world_size > 1:
+        _check_all_have_room(module.group, lambda: run(-1))
     if not is_compiled:
         run(parts - 1)
     # An update may take minutes, so its last micro-batch and one of the others are timed apart.
-    last = timings(lambda: run(parts - 1), seconds / min(2, parts), trainer.group)
+    last = timings(lambda: run(parts - 1), seconds / min(2, parts), module.group)
     others = timings(lambda: run(0), seconds / 2) if parts > 1 else []
-    trainer.abandon_update()
+    module.abandon_update()
 
     step_seconds = _typical(last) + (parts - 1) * _typical(others or last)
     spent = sum(last + others)
     sample = others or last
     spread = statistics.pstdev(sample) / statistics.mean(sample) + 0.1 / math.sqrt(len(sample))
-    return StepTiming(step, Window(spent, spent / step_seconds, 0.0), max(LEAST_SPREAD, spread))
+    return StepTiming(
+        micro_batch, Window(spent, spent / step_seconds, 0.0), max(LEAST_SPREAD, spread)
+    )
 
 
 def _check_all_have_room(group: ProcessGroup, micro_batch_alone: Callable[[], None]) -> None:
@@ -127,3 +123,39 @@ def timings(
 def _typical(times: list[float]) -> float:
     """The first runs are slower, while the allocator and the caches fill."""
     return statistics.mean(times[len(times) // 3 :])
+
+
+def time_phases(
+    module: TrainModule,
+    loader: Loader,
+    plan: Plan,
+    expected: Estimate,
+    seconds: float,
+    is_compiled: bool,
+) -> list[StepTiming]:
+    """An error in a phase's speed counts by its share of the run, and so does its timing."""
+    whole = expected.training_seconds(plan.steps_left(0))
+
+    def time_phase(phase: PhasePlan, micro_batch: int, step_seconds: float) -> StepTiming:
+        own, spare_steps = phase.steps * step_seconds, itertools.count(phase.steps)
+        return find_micro_batch(
+            module,
+            loader.batch(phase, 0),
+            micro_batch,
+            min(MOST_SHARE_OF_PHASE * own, seconds * own / whole),
+            lambda: loader.batch(phase, next(spare_steps)),
+            is_compiled,
+        )
+
+    # The first phase goes last, since the run's speed window opens with its timing.
+    phases = list(zip(plan.phases, expected.micro_batches, expected.step_seconds, strict=True))
+    return [time_phase(*each) for each in reversed(phases)][::-1]
+
+
+def time_evaluation(evaluator: Evaluator) -> float:
+    def first_round() -> None:
+        for outputs in call_each(evaluator.forward, evaluator.micro_batches[: calls_at_once()]):
+            np.asarray(next(iter(outputs.values())))
+
+    first_round()
+    return timings(first_round, 0)[0] * math.ceil(len(evaluator.micro_batches) / calls_at_once())

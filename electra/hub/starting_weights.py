@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from data_prep.common.errors import UserError
-from data_prep.manifest import Manifest
 from electra.config.plan import Plan
+from electra.data.dataset import Dataset
 from electra.hub.continuing import continued_weights, is_foreign, open_pair, own_embeddings
 from electra.hub.pretrained import account
 from electra.model import layout
@@ -13,25 +13,25 @@ from electra.progress import announce
 from electra.runs.folder import Run, check_same_vocabulary
 
 
-def starting_weights(plan: Plan, shards: Manifest, init_from: str | None) -> Arrays:
+def starting_weights(plan: Plan, dataset: Dataset, init_from: str | None) -> Arrays:
     if init_from is None:
-        return initial_weights(plan.model, plan.recipe_settings, shards.token_counts(), plan.seed)
+        return initial_weights(plan.model, plan.recipe_settings, dataset.token_counts(), plan.seed)
     if not is_foreign(init_from):
-        weights = _of_run(plan, shards, Run(Path(init_from)))
+        weights = _of_run(plan, dataset, Run(Path(init_from)))
         announce(account(init_from, weights, (), ()))
         return weights
 
     generator, model = open_pair(init_from)
-    check_same_vocabulary(model.name, model.vocabulary, shards)
-    weights, loaded = continued_weights(plan, generator, model, shards.token_counts())
+    check_same_vocabulary(model.name, model.vocabulary, dataset)
+    weights, loaded = continued_weights(plan, generator, model, dataset.token_counts())
     unused = [name for name in model.weights if f"discriminator.{name}" not in weights]
     unused = [name for name in unused if not name.startswith(layout.EMBEDDINGS)]
     announce(account(init_from, loaded, weights.keys() - loaded, unused))
     return weights
 
 
-def _of_run(plan: Plan, shards: Manifest, source: Run) -> Arrays:
-    source.check_vocabulary(shards)
+def _of_run(plan: Plan, dataset: Dataset, source: Run) -> Arrays:
+    source.check_vocabulary(dataset)
     theirs = source.plan()
     for key, value in theirs.model.architecture().items():
         if value != getattr(plan.model, key):

@@ -1,0 +1,134 @@
+"""Rank 0's own part of `train`: the run's folder, what the user is told, and the export."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from electra.config.plan import Plan
+from electra.config.schema import Config
+from electra.distributed.process_group import ProcessGroup
+from electra.hub.card import model_card
+from electra.hub.export import export_networks
+from electra.model.init import Arrays
+from electra.planning import display
+from electra.planning.estimate import Estimate, estimate, plan_warnings
+from electra.progress import announce
+from electra.report.page import write_report
+from electra.report.snapshot import Snapshot
+from electra.report.views import view_of
+from electra.requests.training import TrainRequest
+from electra.runs.checkpoints import Checkpoint
+from electra.runs.logs import Logs
+from electra.runtime import startup
+from electra.training.trainer import Diverged, Trainer
+from electra.units import counted, format_duration
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """What every rank is told."""
+
+    config: Config
+    plan: Plan
+    stop_after: int | None
+    micro_batches: tuple[int, ...] = ()
+    """For each phase, once an attempt of this launch has settled them."""
+
+
+class Chief:
+    def __init__(self, request: TrainRequest) -> None:
+        self._request, self.setup = request, request.prepare()
+        self.run = request.options.run_for(self.setup.identity)
+        self._earlier_seconds: float | None = None
+
+    def age(self) -> float:
+        """The run's seconds so far, over every launch."""
+        return (self._earlier_seconds or 0.0) + time.monotonic() - self._request.started
+
+    def plan(self, group: ProcessGroup) -> RunSpec | None:
+        """A run that has begun keeps its own plan. None for one that is complete."""
+        run, config = self.run, self._request.config
+        if result := run.result():
+            announce(
+                f"{run.folder} is already complete at step {result['steps']:,}, and its model is "
+                f"in {run.export}. To train on from it, start a new run with --init-from "
+                f"{run.folder}."
+            )
+            return None
+        self._hardware = startup.hardware_for(config.job, group.world_size)
+        over = f" with {group.backend}" if group.backend else ""
+        announce(f"Training on {self._hardware}{over}, from {self.setup.source} into {run.folder}")
+        if run.has_plan:
+            plan = run.plan()
+        else:
+            plan = self.setup.plan(self._hardware)
+            self.setup.begin(run)
+        return RunSpec(config, plan, self._request.options.stop_after)
+
+    def newest_checkpoint(self) -> Checkpoint | None:
+        checkpoint = self.run.checkpoints.newest()
+        if self._earlier_seconds is None:  # On a later attempt, this launch's clock has the rest.
+            self._earlier_seconds = checkpoint.progress.seconds if checkpoint else 0.0
+        return checkpoint
+
+    def starting_weights(
+        self, plan: Plan, checkpoint: Checkpoint | None, expected: Estimate
+    ) -> Arrays:
+        if checkpoint:
+            announce(f"Resuming from step {checkpoint.progress.step:,} of {plan.steps:,}.")
+        weights = checkpoint.weights if checkpoint else self.setup.initial_weights(plan)
+        for note in plan_warnings(plan, self._request.config, expected):
+            warn(note)
+        announce("Compiling the step and timing it.")
+        return weights
+
+    def show_plan(self, trainer: Trainer) -> None:
+        plan, measured = trainer.plan, trainer.measured
+        if not trainer.global_step:
+            self.run.write_plan(plan, measured)
+            announce(f"\n{display.plan_text(plan, measured)}")
+        left = measured.seconds(plan, trainer.global_step) - measured.start_up_seconds
+        announce(f"{display.eta_line(left, measured)}\n")
+
+    @contextmanager
+    def logging(self, trainer: Trainer) -> Iterator[Logs]:
+        job, project = self._request.config.job, self._request.options.wandb_project
+        parameters = asdict(job) | display.plan_json(trainer.plan, trainer.measured)
+        self._logs = Logs(self.run, trainer.global_step, parameters, project)
+        try:
+            yield self._logs
+        except Diverged:
+            self._logs.divergence(trainer.global_step)
+            write_report([self.run], self.run.report)
+            raise
+        finally:
+            with suppress(UserError):
+                self.run.checkpoints.wait()
+            self._logs.close()
+
+    def start_again(self, plan: Plan) -> None:
+        warn(f"{plan.reasons[-1]} Its checkpoints and log start again too.")
+        # In this order, a kill in between repeats the first attempt instead of mixing the two.
+        self.run.checkpoints.clear()
+        self.run.write_plan(plan, estimate(plan, self._request.config, self._hardware))
+
+    def conclude(self, trainer: Trainer, scores: Mapping[str, float]) -> None:
+        """Export and report a run that has finished, or say where one has stopped."""
+        run, plan, step = self.run, trainer.plan, trainer.global_step
+        if not trainer.is_finished:
+            kept = f"Its checkpoint is in {run.checkpoints.folder}. " if step else ""
+            announce(f"Stopped at step {step:,} of {plan.steps:,}. {kept}The same command resumes.")
+            return
+        if plan.time_limit:
+            run.write_plan(plan, trainer.measured)
+        card = model_card(run, plan, step, scores)
+        export_networks(plan, trainer.module.host_weights(), run.vocabulary(), run.export, card)
+        self._logs.summary(self.age())
+        run.finish(steps=step, tokens=plan.tokens, seconds=self.age(), scores=scores)
+        write_report([run], run.report)
+        announce(f"\nFinished {counted(step, 'step')} in {format_duration(self.age())}.\n")
+        announce(view_of(Snapshot.of(run)).conclusion())
+        announce(f"The run is in {run.folder}, and its report in {run.report}")

@@ -1,0 +1,145 @@
+"""What pretraining reads. The planner takes only a dataset's counts, and the loader its rows."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from data_prep import summary
+from data_prep.common.errors import UserError
+from data_prep.manifest import HELD_OUT, TRAIN, Manifest, open_shards
+from data_prep.records import RowReader
+from data_prep.vocab import Vocabulary
+from data_prep.vocab.vocabulary import CONTROL_TOKENS
+from electra.config.schema import Config
+from electra.data.shuffle import Rows, ShuffledRows
+
+DEFAULT_VOCAB_SIZE = 30_522
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    rows: int
+    tokens: int
+    """Those that are not padding."""
+    held_out_rows: int = 0
+
+
+@dataclass(frozen=True)
+class CorpusStats:
+    source: str
+    vocab_size: int
+    by_length: dict[int, RowCounts]
+
+
+class RowStream(Protocol):
+    def read(self, start: int, count: int) -> np.ndarray:
+        """From an endless sequence of rows. The same arguments always give the same rows."""
+
+
+class Dataset(ABC):
+    name: str
+    """For messages."""
+    location: str
+    """What `open_dataset` takes, on any host."""
+    fingerprint: str
+
+    @abstractmethod
+    def stats(self) -> CorpusStats: ...
+
+    @abstractmethod
+    def vocabulary(self) -> Vocabulary: ...
+
+    @abstractmethod
+    def token_counts(self) -> np.ndarray:
+        """How often each id occurs in the training text."""
+
+    @abstractmethod
+    def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
+        """In the order that `key` seeds."""
+
+    def held_out_rows(self, seq_len: int) -> Rows | None:
+        return None
+
+    def summary(self) -> dict[str, Any] | None:
+        """For a run's corpus.json."""
+        return None
+
+
+class ShardDataset(Dataset):
+    def __init__(self, shards: Manifest) -> None:
+        self.shards, self.fingerprint = shards, shards.fingerprint
+        self.name, self.location = str(shards.folder), str(shards.folder.resolve())
+
+    def stats(self) -> CorpusStats:
+        sets = self.shards.sets
+        held_out = {each.seq_len: each.rows for each in sets if each.split == HELD_OUT}
+        by_length = {
+            each.seq_len: RowCounts(each.rows, each.tokens, held_out.get(each.seq_len, 0))
+            for each in sets
+            if each.split == TRAIN and each.tokens
+        }
+        if not by_length:
+            raise UserError(f"{self.name} holds no training rows. Give the folder above it.")
+        return CorpusStats(f"the shards in {self.name}", self.shards.vocab_size, by_length)
+
+    def vocabulary(self) -> Vocabulary:
+        return self.shards.vocabulary()
+
+    def token_counts(self) -> np.ndarray:
+        return self.shards.token_counts()
+
+    def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
+        if not (row_set := self.shards.row_set(seq_len, TRAIN)):
+            raise UserError(f"{self.name} has no rows of length {seq_len}. Build them again.")
+        return ShuffledRows(RowReader(self.shards, row_set), key)
+
+    def held_out_rows(self, seq_len: int) -> Rows | None:
+        row_set = self.shards.row_set(seq_len, HELD_OUT)
+        return RowReader(self.shards, row_set) if row_set else None
+
+    def summary(self) -> dict[str, Any]:
+        return summary.as_json(self.shards)
+
+
+def open_dataset(location: str | Path) -> Dataset:
+    return ShardDataset(open_shards(Path(location)))
+
+
+class SyntheticDataset(Dataset):
+    """Random ids, for planning and timing with no shards. A step's time does not depend on them."""
+
+    name = location = fingerprint = "the corpus"
+
+    def __init__(self, tokens: int, config: Config) -> None:
+        trained_size = config.job.vocab.removeprefix("train:")
+        size = int(trained_size) if trained_size.isdigit() else DEFAULT_VOCAB_SIZE
+        self._tokens, self._lengths = tokens, config.wanted_lengths
+        self._vocab_size = config.job.vocab_size or size
+
+    def stats(self) -> CorpusStats:
+        tokens = self._tokens
+        by_length = {n: RowCounts(math.ceil(tokens / n), tokens) for n in self._lengths}
+        return CorpusStats(self.name, self._vocab_size, by_length)
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(CONTROL_TOKENS, cased=False)
+
+    def token_counts(self) -> np.ndarray:
+        return np.ones(self._vocab_size)
+
+    def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
+        return _RandomRows(seq_len, self._vocab_size)
+
+
+@dataclass(frozen=True)
+class _RandomRows:
+    seq_len: int
+    vocab_size: int
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        random, shape = np.random.default_rng(start), (count, self.seq_len)
+        return random.integers(len(CONTROL_TOKENS), self.vocab_size, shape, np.int32)

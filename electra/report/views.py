@@ -1,0 +1,130 @@
+"""How a report presents each kind of task. A task names its view in `report_view`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from electra.report.fine_tuning import fine_tuning_answers, main_metric
+from electra.report.learning import Answer, pretraining_answers
+from electra.report.scores import scores_text, size_advice
+from electra.report.series import Curve, Series
+from electra.report.snapshot import Snapshot
+from electra.tasks.base import Task
+from electra.tasks.pretraining import verdict
+from electra.tasks.registry import task_class
+
+
+@dataclass(frozen=True)
+class ScoresView:
+    """For any task with a training loss, and held-out scores in percent."""
+
+    snapshot: Snapshot
+
+    @property
+    def task_name(self) -> str:
+        return (self.snapshot.plan.fine_tuning or {}).get("name", self.snapshot.plan.task)
+
+    def title(self) -> str:
+        return f"Fine-tuning on {self.task_name}"
+
+    def subject(self) -> str:
+        """Runs with the same one have scores that compare."""
+        # Every task of a user's own has the same name.
+        examples = self.snapshot.run.request().get("development examples")
+        return f"custom {examples}" if self.task_name == "custom" else self.task_name
+
+    def main_score(self) -> tuple[str, str]:
+        """Its key and its label."""
+        return main_metric(self.snapshot), main_metric(self.snapshot).replace("_", " ")
+
+    def answers(self) -> list[Answer]:
+        return fine_tuning_answers(self.snapshot)
+
+    def standing_advice(self) -> list[str]:
+        return []
+
+    def final_advice(self, given: list[Answer], advice: list[str]) -> list[str]:
+        return advice or [
+            "Repeat it with another --seed, to see how much the scores vary.",
+            "Repeat it with --random-weights, to see how much the pretraining gave.",
+        ]
+
+    def curves(self, series: Series) -> Iterator[Curve]:
+        yield series.training("loss", "training", "total_loss")
+        # The table says all that a chart of one evaluation would.
+        names = list(self.snapshot.scores)[:2] if len(series.evaluations) > 1 else []
+        for index, name in enumerate(names):
+            label = name.replace("_", " ")
+            yield series.held_out("task", label, name, "second" if index else "held out")
+
+    def essential_scores(self) -> dict[str, str]:
+        return {name.replace("_", " "): f"{n:.2f}" for name, n in self.snapshot.scores.items()}
+
+    def scores_table(self) -> list[list[str]]:
+        return [["", "held out"], *map(list, self.essential_scores().items())]
+
+    def conclusion(self) -> str:
+        scores, export = self.snapshot.scores, self.snapshot.run.export
+        scored = f"On the development set: {Task.scores_line(scores)}\n" if scores else ""
+        return f"{scored}The model, for `electra predict` and Transformers, is in {export}"
+
+
+class ElectraView(ScoresView):
+    def title(self) -> str:
+        return f"Pretraining {self.snapshot.plan.preset}"
+
+    def subject(self) -> str:
+        return self.snapshot.run.request()["shards"]
+
+    def main_score(self) -> tuple[str, str]:
+        return "probe_auc", "probe AUC"
+
+    def answers(self) -> list[Answer]:
+        return pretraining_answers(self.snapshot)
+
+    def standing_advice(self) -> list[str]:
+        return size_advice(self.snapshot.run)
+
+    def final_advice(self, given: list[Answer], advice: list[str]) -> list[str]:
+        if given[1].tone != "good" or given[0].tone not in ("good", "mixed"):
+            return advice
+        if given[0].tone == "good":
+            more = "It has not overfitted, so try more passes with --epochs, or fine-tune it."
+        else:
+            more = "Train for longer, with --epochs or --time: the discriminator learns last."
+        return [*advice, more]
+
+    def curves(self, series: Series) -> Iterator[Curve]:
+        for chart, name in (("generator", "masked_lm_loss"), ("discriminator", "disc_loss")):
+            yield series.training(chart, "training", name)
+            yield series.held_out(chart, "held out", name)
+        if scores := self.snapshot.scores:
+            yield series.level("generator", "unigram", scores["unigram_loss"])
+            # It follows the share of tokens replaced, which falls as the generator learns.
+            yield series.held_out("discriminator", "base rate", "base_rate_loss", "baseline")
+            yield series.held_out("auc", "probe", "probe_auc")
+            yield series.held_out("auc", "own generator", "disc_auc", "second")
+            yield series.level("auc", "chance", 0.5)
+
+    def essential_scores(self) -> dict[str, str]:
+        labels, scores = (
+            {"masked_lm_loss": "generator loss", "probe_auc": "probe AUC"},
+            self.snapshot.scores,
+        )
+        return {label: f"{scores[name]:.3f}" for name, label in labels.items() if scores}
+
+    def scores_table(self) -> list[list[str]]:
+        return verdict.beside_baselines(self.snapshot.scores)
+
+    def conclusion(self) -> str:
+        run, scores = self.snapshot.run, self.snapshot.scores
+        table = f"{scores_text(run, scores)}\n\n" if scores else ""
+        return (
+            f"{table}The model, for Transformers' AutoModel, is in {run.export / 'discriminator'}"
+        )
+
+
+VIEWS = {"scores": ScoresView, "electra": ElectraView}
+
+
+def view_of(snapshot: Snapshot) -> ScoresView:
+    return VIEWS[task_class(snapshot.plan.task).report_view](snapshot)

@@ -1,0 +1,141 @@
+"""A preset, a budget and a corpus, and the plan that comes of them."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from data_prep.build import build, current_shards, ensure_shards, warn_if_stale
+from data_prep.common.console import warn
+from data_prep.common.errors import UserError
+from data_prep.folders import data_folder
+from data_prep.manifest import Manifest, open_shards
+from data_prep.sample import SAMPLE_DUMP
+from electra.clock import command_start
+from electra.config.hardware import Hardware
+from electra.config.nvidia import Translation
+from electra.config.plan import Budget, BudgetUnit, Plan
+from electra.config.schema import Config
+from electra.data.dataset import Dataset, ShardDataset, SyntheticDataset
+from electra.hub.continuing import (
+    REASON,
+    check_can_continue,
+    continuing,
+    is_foreign,
+    open_pair,
+    vocabulary_for,
+)
+from electra.model.init import initial_weights
+from electra.planning.estimate import Estimate, estimate, fit_to_time, plan_run, plan_warnings
+from electra.planning.micro_batch import replicas_fill_cores
+from electra.runtime import startup
+from electra.tasks.registry import task_of
+from electra.training.build import build_trainer
+from electra.units import parse_amount, parse_count, parse_duration
+
+BUDGET_PARSERS: dict[BudgetUnit, Callable[[str, str], float]] = {
+    "epochs": parse_amount,
+    "tokens": parse_count,
+    "steps": parse_count,
+    "time": parse_duration,
+}
+
+
+def budget_of(amounts: Mapping[str, object]) -> Budget | None:
+    """From the one unit that `amounts` gives, if any."""
+    given = [unit for unit in BUDGET_PARSERS if amounts.get(unit) is not None]
+    if len(given) > 1:
+        flags = " and ".join(f"--{unit}" for unit in given)
+        raise UserError(f"{flags} each set the whole budget. Give only one.")
+    if not given:
+        return None
+    (unit,) = given
+    return Budget(unit, BUDGET_PARSERS[unit](str(amounts[unit]), f"--{unit}"))
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    config: Config
+    budget: Budget | None = None
+    data: Path | None = None
+    corpus_tokens: int | None = None
+    """Plan for so many tokens, with no shards."""
+    builds_shards: bool = False
+    """Whether shards that are missing or stale are built first."""
+    nvidia: Translation | None = None
+    """Its arguments, where their patterns of files have to name the shards."""
+    started: float = field(default_factory=command_start)
+
+    def dataset(self) -> Dataset:
+        if self.corpus_tokens is not None:
+            if self.data:
+                raise UserError("--corpus-tokens and --data each name the corpus. Give only one.")
+            return SyntheticDataset(self.corpus_tokens, self.config)
+        if self.nvidia:
+            self.nvidia.check_patterns_match()
+        shards, wanted = self._find_shards(), self.config.job.vocab
+        if "vocab" in self.config.asked and shards.settings.get("vocab") != wanted:
+            warn(
+                f"vocab={wanted} is for shards that are yet to be built, and {shards.folder} keeps "
+                f"its own. To change that, run `data_prep build --vocab {wanted}`."
+            )
+        if self.nvidia:
+            self.nvidia.check_patterns_name(shards)
+        return ShardDataset(shards)
+
+    def plan(self, dataset: Dataset, hardware: Hardware) -> Plan:
+        plan = plan_run(self._continuing or self.config, dataset.stats(), self.budget, hardware)
+        if not (self._continuing and plan.recipe == "reduced"):
+            return plan
+        return replace(plan, reasons=(*plan.reasons, REASON.format(self.config.job.init_from)))
+
+    def plan_and_estimate(self, measured: bool = False) -> tuple[Plan, Estimate]:
+        """For the preset's machine, or `measured` on the first of the devices that are here."""
+        job, dataset = self.config.job, self.dataset()
+        if self.corpus_tokens is None:
+            check_can_continue(job.init_from, dataset)
+        if measured:
+            hardware = startup.hardware_for(job, startup.use_first_device(job))
+        else:
+            hardware = Hardware.named_by(job)
+        plan = self.plan(dataset, hardware)
+        expected = estimate(plan, self.config, hardware)
+        for note in plan_warnings(plan, self.config, expected):
+            warn(note)
+        if measured:
+            expected = self._measure(plan, dataset, expected)
+        return fit_to_time(plan, expected), expected
+
+    def _measure(self, plan: Plan, dataset: Dataset, expected: Estimate) -> Estimate:
+        """Go through a run's whole start-up, so that its length is measured too."""
+        hardware = expected.hardware
+        startup.start_on(hardware, replicas_fill_cores(plan, hardware, expected.micro_batches))
+        weights = initial_weights(
+            plan.model, plan.recipe_settings, dataset.token_counts(), plan.seed
+        )
+        measured = build_trainer(task_of(plan), dataset, weights, expected).measured
+        if hardware.count > 1:
+            warn(f"one of the {hardware.count} devices was timed, so the all-reduce is left out.")
+        return replace(measured, start_up_seconds=time.monotonic() - self.started)
+
+    @cached_property
+    def _continuing(self) -> Config | None:
+        """The settings for going on from a model that is not a pretraining run."""
+        source = self.config.job.init_from
+        return (
+            continuing(self.config, *open_pair(source)) if source and is_foreign(source) else None
+        )
+
+    def _find_shards(self) -> Manifest:
+        if self.data:
+            return open_shards(self.data)
+        vocab, lengths = vocabulary_for(self.config), self.config.wanted_lengths
+        if self.config.job.sample_corpus:
+            # In a folder of its own, so that the demo leaves the user's current set alone.
+            out = data_folder() / "sample"
+            return build([str(SAMPLE_DUMP)], out=out, vocab=vocab, seq_lens=lengths)
+        if self.builds_shards:
+            return ensure_shards(vocab, lengths)
+        warn_if_stale()
+        return current_shards()

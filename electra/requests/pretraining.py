@@ -1,0 +1,52 @@
+"""A request to pretrain."""
+
+from dataclasses import dataclass
+
+from electra.config.hardware import Hardware
+from electra.config.plan import Plan
+from electra.config.schema import Config
+from electra.hub.continuing import check_can_continue
+from electra.hub.starting_weights import starting_weights
+from electra.model.init import Arrays
+from electra.requests.planning import PlanRequest
+from electra.requests.training import TrainOptions
+from electra.runs.folder import Run, describe_request
+
+
+@dataclass(frozen=True)
+class PretrainRequest:
+    planning: PlanRequest
+    options: TrainOptions
+
+    @property
+    def config(self) -> Config:
+        return self.planning.config
+
+    @property
+    def started(self) -> float:
+        return self.planning.started
+
+    def prepare(self) -> "PretrainSetup":
+        setup = PretrainSetup(self.planning)
+        # A resume has its plan, and needs the model that it started from no longer.
+        if not self.options.run_for(setup.identity).has_plan:
+            check_can_continue(self.config.job.init_from, setup.data)
+            # This refuses what does not fit before TensorFlow is loaded.
+            setup.plan(Hardware.expected_by(self.config.job))
+        return setup
+
+
+class PretrainSetup:
+    def __init__(self, request: PlanRequest) -> None:
+        self._request, self.data = request, request.dataset()
+        self.identity = describe_request(request.config, request.budget, self.data)
+        self.source = self.data.name
+
+    def plan(self, hardware: Hardware) -> Plan:
+        return self._request.plan(self.data, hardware)
+
+    def begin(self, run: Run) -> None:
+        run.begin(self.identity, self.data)
+
+    def initial_weights(self, plan: Plan) -> Arrays:
+        return starting_weights(plan, self.data, self._request.config.job.init_from)

@@ -1,0 +1,55 @@
+"""A class or a score for a text or a pair: `ElectraForSequenceClassification`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from electra.config.plan import FinetuneConfig
+from electra.model import layout, noise
+from electra.model.encoder import Encoder
+from electra.runtime.loading import tf
+from electra.tasks.finetuning.head import (
+    BEFORE_HEAD_STREAM,
+    WITHIN_HEAD_STREAM,
+    Head,
+    cross_entropy,
+    label_names,
+)
+from electra.tasks.finetuning.task import FinetuneTask
+
+
+class ClassificationHead(Head):
+    architecture = "ElectraForSequenceClassification"
+
+    @staticmethod
+    def shapes(width: int, labels: int) -> layout.Shapes:
+        """With no `labels`, one output gives a score."""
+        hidden = layout.dense_shapes("classifier.dense", width, width)
+        return hidden | layout.dense_shapes("classifier.out_proj", width, max(1, labels))
+
+    def losses(self) -> tf.Tensor:
+        logits, targets = self.predictions(), self.batch.targets[..., 0]
+        if self.config.labels:
+            return cross_entropy(logits, tf.cast(targets, tf.int32))
+        return tf.square(logits[..., 0] - targets)
+
+    def predictions(self) -> tf.Tensor:
+        states = self.states_at(self.batch.cls_positions)
+        logits = label_logits(self.encoder, states, self.batch.keys)
+        return tf.reshape(logits, [self.rows, self.slots, -1])
+
+    @staticmethod
+    def export_config(config: FinetuneConfig) -> dict[str, Any]:
+        kind = "single_label_classification" if config.labels else "regression"
+        return label_names(config.labels or ("score",)) | {"problem_type": kind}
+
+
+class Classification(FinetuneTask):
+    head = ClassificationHead
+
+
+def label_logits(encoder: Encoder, cls_states: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+    hidden = noise.dropout(cls_states, noise.fork(keys, BEFORE_HEAD_STREAM), encoder.dropout)
+    hidden = encoder.dense_gelu("classifier.dense", hidden)
+    hidden = noise.dropout(hidden, noise.fork(keys, WITHIN_HEAD_STREAM), encoder.dropout)
+    return tf.cast(encoder.dense("classifier.out_proj", hidden), tf.float32)

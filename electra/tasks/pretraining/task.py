@@ -1,0 +1,81 @@
+"""A generator and a discriminator, trained together on a `Dataset`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from data_prep.common.errors import UserError
+from electra.data.dataset import Dataset, open_dataset
+from electra.data.loader import PretrainLoader
+from electra.data.masking import mask_slots
+from electra.distributed.process_group import ProcessGroup
+from electra.model import layout
+from electra.model.options import EncoderOptions
+from electra.runtime.loading import tf
+from electra.tasks.base import Evaluated, Export, Scores, Task
+from electra.tasks.pretraining import metrics, verdict
+from electra.tasks.pretraining.evaluator import ElectraEvaluator, HeldOut
+from electra.tasks.pretraining.loss import ElectraLoss
+
+ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
+
+
+class Pretraining(Task):
+    export_folders = tuple(ARCHITECTURES)
+    report_view = "electra"
+    progress_formats: ClassVar = {
+        "masked_lm_loss": "generator {:.2f}",
+        "disc_loss": "discriminator {:.3f}",
+    }
+    has_one_text_a_row = True
+    description = "pretrained by replaced-token detection"
+
+    def weight_shapes(self) -> layout.Shapes:
+        shared = self.plan.recipe_settings.embeddings == "shared"
+        return layout.stored_shapes(self.plan.model, self.plan.vocab_size, shared)
+
+    def head_flops(self, seq_len: int) -> float:
+        generator, discriminator = layout.networks(self.plan.model, self.plan.vocab_size).values()
+        per_mask = 6 * generator.embedding_size * (generator.width + generator.vocab_size)
+        masks = mask_slots(seq_len, self.plan.recipe_settings.mask_prob)
+        return seq_len * 6 * discriminator.width**2 + masks * per_mask
+
+    def vocabulary_logits(self, seq_len: int) -> int:
+        return mask_slots(seq_len, self.plan.recipe_settings.mask_prob) * self.plan.vocab_size
+
+    def loss_fn(self, dtype: tf.DType | str, options: EncoderOptions) -> ElectraLoss:
+        return ElectraLoss(self.plan.model, self.plan.recipe_settings, dtype, options)
+
+    def training_metrics(self, sums: Mapping[str, np.ndarray], updates: int) -> dict[str, float]:
+        return metrics.training_metrics(sums, updates)
+
+    def share(self, data: Dataset | None, group: ProcessGroup) -> Dataset:
+        own = (data.location, data.fingerprint) if data else ("", "")
+        location, fingerprint = group.broadcast_object(own, tuple[str, str])
+        data = data or open_dataset(location)
+        if data.fingerprint != fingerprint:
+            raise UserError(f"{location} holds other shards here than on worker 0. Copy those.")
+        return data
+
+    def loader(self, data: Dataset, rank: int, world_size: int) -> PretrainLoader:
+        return PretrainLoader(self.plan, data, rank, world_size)
+
+    def evaluator(self, data: Dataset, model: Evaluated) -> ElectraEvaluator:
+        held_out = HeldOut(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
+        return ElectraEvaluator(self.plan, held_out, model)
+
+    def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:
+        return verdict.on_plateau(scores, training_metrics.get("masked_lm_loss"))
+
+    def exports(self, weights: Mapping[str, np.ndarray]) -> dict[str, Export]:
+        by_role = layout.split_by_network(weights)
+        return {
+            role: Export(ARCHITECTURES[role], network, by_role[role], {})
+            for role, network in layout.networks(self.plan.model, self.plan.vocab_size).items()
+        }
+
+    scores_line = staticmethod(verdict.one_line)
+    scores_table = staticmethod(verdict.beside_baselines)

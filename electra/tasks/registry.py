@@ -1,0 +1,34 @@
+"""Every task, by the name that a plan gives it."""
+
+from data_prep.common.errors import unknown_name
+from electra.config.plan import PRETRAINING, Plan
+from electra.tasks.base import Task
+from electra.tasks.classification import Classification
+from electra.tasks.finetuning.head import Head
+from electra.tasks.finetuning.task import FinetuneTask
+from electra.tasks.pretraining.task import Pretraining
+from electra.tasks.question_answering import JointQuestionAnswering, QuestionAnswering
+
+TASKS: dict[str, type[Task]] = {
+    PRETRAINING: Pretraining,
+    "labels": Classification,
+    "span": QuestionAnswering,
+    "joint_span": JointQuestionAnswering,
+}
+
+
+def task_class(name: str) -> type[Task]:
+    if name not in TASKS:
+        raise unknown_name("task", name, TASKS)
+    return TASKS[name]
+
+
+def task_of(plan: Plan) -> Task:
+    return task_class(plan.task)(plan)
+
+
+def head_class(name: str) -> type[Head]:
+    heads = {key: each.head for key, each in TASKS.items() if issubclass(each, FinetuneTask)}
+    if name not in heads:
+        raise unknown_name("head", name, heads)
+    return heads[name]

@@ -1,0 +1,187 @@
+"""One launch of a run: distribute, plan, build, fit, export. Every rank runs `train`.
+
+What only rank 0 does, which is to read the request, print and write, is in chief.py.
+"""
+
+import gc
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from data_prep.common.errors import UserError
+from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
+from electra.chief import Chief, RunSpec
+from electra.config.plan import Plan
+from electra.distributed.launch import joined_group, started_group
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
+from electra.distributed.rank_info import RankInfo, find_rank_info
+from electra.distributed.rendezvous import OnFailure, print_failure
+from electra.planning.estimate import estimate, fit_to_time
+from electra.planning.micro_batch import replicas_fill_cores
+from electra.requests.training import TrainOptions, TrainRequest
+from electra.runs.checkpoints import Progress
+from electra.runtime import startup
+from electra.runtime.devices import gpu_of_each_worker
+from electra.runtime.loading import tf
+from electra.tasks.registry import task_of
+from electra.training.build import build_trainer
+from electra.training.callbacks import Checkpointing, Evaluation, OnPlateau, TimeLimit
+from electra.training.monitor import Monitor
+from electra.training.recovery import at_lower_rates, halved_micro_batches
+from electra.training.signals import stop_requests
+from electra.training.trainer import Trainer
+
+Signals = list[signal.Signals]
+
+
+class Result(NamedTuple):
+    folder: Path | None
+    """The run's, on rank 0."""
+    status: int
+    """For the process's exit."""
+
+
+class Callbacks(NamedTuple):
+    """In the order that they are called."""
+
+    monitor: Monitor
+    evaluation: Evaluation
+    checkpointing: Checkpointing
+    time_limit: TimeLimit
+
+
+def train(
+    request: TrainRequest | None,
+    rank_info: RankInfo | None = None,
+    on_failure: OnFailure = print_failure,
+) -> Result:
+    """A worker that rank 0 started has a `rank_info`, and no `request`.
+
+    A job of several workers that fails cannot unwind. It calls `on_failure`, and exits.
+    """
+    signals: Signals = []
+    with _distributed(request, rank_info, on_failure, signals) as (group, chief):
+        spec = group.broadcast_object(chief and chief.plan(group), RunSpec | None)
+        while spec:  # There is none for a run that is complete.
+            try:
+                trainer = _build(spec, group, chief)
+                spec = replace(spec, micro_batches=trainer.measured.micro_batches)
+                with _callbacks(trainer, spec, chief) as callbacks:
+                    with closing(callbacks.monitor.bar), stop_requests(signals):
+                        trainer.fit(callbacks, signals, spec.stop_after)
+                        if chief:
+                            chief.run.checkpoints.wait()
+                    scores = callbacks.evaluation.final_scores() if trainer.is_finished else {}
+                    if chief:
+                        chief.conclude(trainer, scores)
+                break
+            except OnPlateau:
+                spec = replace(spec, plan=at_lower_rates(spec.plan))
+                if chief:
+                    chief.start_again(spec.plan)
+            except tf.errors.ResourceExhaustedError:
+                halved = halved_micro_batches(spec.plan, spec.micro_batches, group)
+                spec = replace(spec, micro_batches=halved)
+            trainer = callbacks = None  # type: ignore[assignment]
+            gc.collect()  # The last attempt's weights are on the device, in reference cycles.
+        group.barrier()  # A rank that a signal ended now would cut the export short.
+    if not chief:
+        return Result(None, 0)
+    return Result(chief.run.folder, 128 + signals[0] if signals and not chief.run.result() else 0)
+
+
+@contextmanager
+def _distributed(
+    request: TrainRequest | None,
+    rank_info: RankInfo | None,
+    on_failure: OnFailure,
+    signals: Signals,
+) -> Iterator[tuple[ProcessGroup, Chief | None]]:
+    """Where rank 0 starts the workers, it first claims the run, so bad input is refused early."""
+    ask_for_warnings()
+    job = request.config.job if request else startup.ANY_JOB
+    options, group = request.options if request else TrainOptions(), None
+    with ExitStack() as stack:
+        if rank_info := rank_info or find_rank_info():
+            if options.workers not in (None, rank_info.size):
+                raise UserError(
+                    f"--workers is {options.workers}, but {rank_info.launcher} started "
+                    f"{rank_info.size}. Leave --workers out."
+                )
+            if rank_info.rank:
+                stack.enter_context(logged_to(None))
+            group = stack.enter_context(
+                joined_group(rank_info, job, options.engine, options.devices)
+            )
+        if group and group.rank:
+            nowhere = stack.enter_context(Path(os.devnull).open("w"))
+            with redirect_stdout(nowhere), redirect_stderr(nowhere), stop_requests(signals):
+                yield group, None
+            return
+
+        assert request
+        chief = Chief(request)  # The other ranks wait while missing shards are built.
+        stack.enter_context(chief.run.claimed(chief.setup.identity))
+        if not chief.run.result():
+            stack.enter_context(logged_to(chief.run.tensorflow_log))
+            if not group:
+                usable, wanted = startup.gpus_for(job, options.devices), len(options.devices or ())
+                gpus = gpu_of_each_worker(usable, options.workers, wanted or job.gpus)
+                group = stack.enter_context(started_group(gpus, options.engine, on_failure))
+        yield group or SINGLE_PROCESS, chief
+
+
+def _build(spec: RunSpec, group: ProcessGroup, chief: Chief | None) -> Trainer:
+    """From the newest checkpoint, else from the start. Only rank 0 reads either."""
+    job, checkpoint = spec.config.job, chief.newest_checkpoint() if chief else None
+    progress = group.broadcast_object(checkpoint.progress if checkpoint else Progress(), Progress)
+    task = task_of(spec.plan.with_steps(progress.phase_steps) if progress.step else spec.plan)
+    expected = estimate(task.plan, spec.config, startup.find_hardware(job, group.world_size))
+    hardware = expected.hardware
+    startup.start_on(hardware, replicas_fill_cores(task.plan, hardware, expected.micro_batches))
+    if chief:
+        weights = chief.starting_weights(task.plan, checkpoint, expected)
+    else:
+        weights = {
+            name: np.zeros(shape, np.float32) for name, shape in task.weight_shapes().items()
+        }
+
+    data = task.share(chief and chief.setup.data, group)
+    expected = replace(expected, micro_batches=spec.micro_batches or expected.micro_batches)
+    trainer = build_trainer(task, data, weights, expected, group, job.compress_gradients)
+    if checkpoint:
+        trainer.module.restore(checkpoint.state)
+    trainer.module.broadcast_state()
+    trainer.global_step = progress.step
+    if chief:
+        trainer.measured = replace(trainer.measured, start_up_seconds=chief.age())
+        trainer.plan = fit_to_time(trainer.plan, trainer.measured, progress.step)
+        chief.show_plan(trainer)
+    trainer.plan = group.broadcast_object(trainer.plan, Plan)
+    return trainer
+
+
+@contextmanager
+def _callbacks(trainer: Trainer, spec: RunSpec, chief: Chief | None) -> Iterator[Callbacks]:
+    job, run, age = (
+        spec.config.job,
+        chief.run if chief else None,
+        chief.age if chief else time.monotonic,
+    )
+    with ExitStack() as stack:
+        logs = stack.enter_context(chief.logging(trainer)) if chief else None
+        monitor = Monitor(trainer, job.log_every, logs)
+        monitor.latest |= logs.last_training_line() if logs else {}
+        yield Callbacks(
+            monitor,
+            Evaluation(trainer, monitor, run, logs, age),
+            Checkpointing(trainer, job.save_every, run.checkpoints if run else None, age),
+            TimeLimit(trainer, monitor, age),
+        )

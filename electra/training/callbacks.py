@@ -1,0 +1,126 @@
+"""Evaluation, checkpoints and the time limit. The log and the progress bar are in monitor.py.
+
+Only rank 0 has a run to write to. The other ranks are given None, and take part in the rest.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from electra.config.plan import PhasePlan
+from electra.planning.estimate import fit_to_time
+from electra.progress import announce
+from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
+from electra.runs.folder import Run
+from electra.runs.logs import Logs
+from electra.training.monitor import Monitor
+from electra.training.trainer import Callback, Step, Trainer
+
+SECONDS_BETWEEN_SAVES = 600.0
+# In the trials, every run that learnt had left the plateau long before this.
+PLATEAU_STEPS_AFTER_WARMUP = 200
+PLATEAU_TOKENS = 1e6
+
+Age = Callable[[], float]
+"""The run's seconds so far, over every launch."""
+
+
+class OnPlateau(Exception):
+    """The run has learnt nothing well after its warm-up, and may start again."""
+
+
+class Evaluation(Callback):
+    def __init__(
+        self, trainer: Trainer, monitor: Monitor, run: Run | None, logs: Logs | None, age: Age
+    ) -> None:
+        self._trainer, self._monitor, self._run, self._logs = trainer, monitor, run, logs
+        self._age, self._done = age, trainer.plan.evaluations_before(trainer.global_step + 1)
+        self._scores: dict[str, float] | None = None
+
+    def on_step_end(self, step: Step) -> None:
+        trainer = self._trainer
+        due = trainer.plan.evaluations_before(trainer.global_step + 1)
+        if not (trainer.evaluator and (trainer.is_finished or due > self._done)):
+            return
+        with self._monitor.paused():
+            scores = self._scores = trainer.evaluator()
+        self._done = due
+        if not all(map(math.isfinite, scores.values())):
+            raise trainer.diverged()
+        if self._logs:
+            self._logs.evaluation(trainer.global_step, scores)
+        self._write_files()
+        announce(
+            f"      held out at step {trainer.global_step:,}: {trainer.task.scores_line(scores)}"
+        )
+        is_stuck = trainer.task.has_learnt_nothing(scores, self._monitor.latest)
+        if trainer.module.group.broadcast_object(is_stuck and self._may_restart(), bool):
+            raise OnPlateau
+
+    def final_scores(self) -> dict[str, float]:
+        """A launch that only has the export left has no evaluation behind it, and makes one."""
+        if self._scores is None and self._trainer.evaluator:
+            self._scores = self._trainer.evaluator()
+            self._write_files()
+        return self._scores or {}
+
+    def _write_files(self) -> None:
+        if self._run and self._trainer.evaluator:
+            self._run.write_files(self._trainer.evaluator.files(self._trainer.global_step))
+
+    def _may_restart(self) -> bool:
+        """Whether the run should have learnt something by now, and has the budget to try again."""
+        plan, first = self._trainer.plan, self._trainer.plan.phases[0]
+        overdue = max(
+            2 * first.warmup_steps,
+            first.warmup_steps + PLATEAU_STEPS_AFTER_WARMUP,
+            PLATEAU_TOKENS / first.tokens_per_step,
+        )
+        has_time = self._age() < (plan.time_limit or math.inf) / 2
+        return plan.may_restart and has_time and overdue <= self._trainer.global_step < first.steps
+
+
+class Checkpointing(Callback):
+    def __init__(
+        self, trainer: Trainer, save_every: int, checkpoints: Checkpoints | None, age: Age
+    ) -> None:
+        self._trainer, self._save_every, self._checkpoints = trainer, save_every, checkpoints
+        self._age, self._saved_at, self._first_step = age, age(), trainer.global_step
+
+    def on_step_end(self, step: Step) -> None:
+        by_time = self._age() - self._saved_at > SECONDS_BETWEEN_SAVES
+        is_due = by_time or self._trainer.global_step % self._save_every == 0
+        # Weights that give non-finite gradients must not push out the last good checkpoint.
+        is_due = is_due and not self._trainer.module.overflow_streak()
+        if is_due or step.ends_phase or step.ends_launch:
+            self._save()
+
+    def on_interrupt(self) -> None:
+        if self._trainer.global_step > self._first_step:
+            self._save()
+
+    def _save(self) -> None:
+        trainer, module = self._trainer, self._trainer.module
+        # One such loss may be the fault of its batch, whose update was dropped.
+        if not module.loss_was_finite() and module.overflow_streak() > 1:
+            raise trainer.diverged()
+        self._saved_at = self._age()
+        steps = tuple(phase.steps for phase in trainer.plan.phases)
+        if self._checkpoints:
+            progress = Progress(trainer.global_step, self._saved_at, steps)
+            self._checkpoints.save(Checkpoint(progress, module.state()))
+
+
+class TimeLimit(Callback):
+    """Fits the remaining steps to the clock."""
+
+    def __init__(self, trainer: Trainer, monitor: Monitor, age: Age) -> None:
+        self._trainer, self._monitor, self._age = trainer, monitor, age
+
+    def on_step_end(self, step: Step) -> None:
+        trainer = self._trainer
+        if trainer.plan.time_limit:
+            expected = replace(self._monitor.expected(), start_up_seconds=self._age())
+            own = fit_to_time(trainer.plan, expected, trainer.global_step).phases
+            phases = trainer.module.group.broadcast_object(own, tuple[PhasePlan, ...])
+            trainer.plan = replace(trainer.plan, phases=phases)
