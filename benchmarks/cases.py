@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
-from electra.training.stand_in import loader_for
 
-from data_prep.manifest import Manifest, open_shards
 from electra.bench.subprocesses import memory_bytes
+from electra.bench.workload import matmul_flops, new_module
 from electra.config.plan import Plan
 from electra.config.presets import load_config
-from electra.data.dataset import CorpusStats
+from electra.data.dataset import Dataset, SyntheticDataset, open_dataset
+from electra.data.loader import PretrainLoader
 from electra.planning.micro_batch import replicas_fill_cores
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import ANY_JOB, find_hardware, start_on
@@ -23,18 +23,21 @@ RATE = 1e-4
 Update = Callable[[object], None]
 
 
-def add_case_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default="small", help="a preset")
-    parser.add_argument("--rows", type=int, default=16)
+def add_case_options(
+    parser: argparse.ArgumentParser, model: str = "small", rows: int = 16, data: bool = True
+) -> None:
+    parser.add_argument("--model", default=model, help="a preset")
+    parser.add_argument("--rows", type=int, default=rows)
     parser.add_argument("--seq-len", type=int, default=128)
     parser.add_argument("--layers", type=int, help="default: the model's")
-    parser.add_argument("--data", type=Path, help="shards (default: random ids)")
+    if data:
+        parser.add_argument("--data", type=Path, help="shards (default: random ids)")
 
 
 @dataclass(frozen=True)
 class Case:
     plan: Plan
-    shards: Manifest | None
+    dataset: Dataset
 
     @classmethod
     def of(cls, args: argparse.Namespace, default_recipe: bool = False) -> "Case":
@@ -44,12 +47,11 @@ class Case:
         settings |= {"layers": args.layers} if args.layers else {}
         settings |= {"global_batch": args.rows, "seq_len": args.seq_len}
         config = load_config(args.model, settings)
-        shards = open_shards(args.data) if args.data else None
-        corpus = CorpusStats.of_shards(shards) if shards else CorpusStats.imagined(10**7, config)
-        return cls(plan_budget(config, corpus), shards)
+        dataset = open_dataset(args.data) if args.data else SyntheticDataset(10**7, config)
+        return cls(plan_budget(config, dataset.stats()), dataset)
 
     def batches(self):
-        loader = loader_for(self.plan, self.shards)
+        loader = PretrainLoader(self.plan, self.dataset)
         return (loader.batch(self.plan.phases[0], step) for step in itertools.count())
 
 
@@ -90,20 +92,15 @@ class Ours(Contender):
     def build(self, example) -> Update:
         self.hardware = hardware = find_hardware(replace(ANY_JOB, precision=self.precision))
         start_on(hardware, replicas_fill_cores(self.case.plan, hardware, [len(example.ids)]))
-        from electra.bench.workload import new_trainer
-
-        trainer = new_trainer(self.case.plan, self.hardware, self.recompute)
-        step = trainer.compile_step(example, len(example.ids))
+        module = new_module(self.case.plan, self.hardware, self.recompute)
 
         def update(batch) -> None:
-            step(batch, RATE)
-            trainer.wait()
+            module.train_step(batch, len(batch.ids), RATE)
+            module.wait()
 
         return update
 
     def matmul_flops(self) -> float:
-        from electra.bench.workload import matmul_flops
-
         return matmul_flops(self.hardware, seconds=0.1)
 
     def peak_bytes(self) -> int:

@@ -6,6 +6,7 @@ compile times are real. The speed is a model: see roofline.py. It needs gcc and 
 
 import argparse
 import ctypes
+import math
 import os
 import subprocess
 import sys
@@ -18,15 +19,18 @@ import roofline
 import stand_in
 
 from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
-from data_prep.manifest import open_shards
 from electra.config.presets import load_config, parse_setting
-from electra.data.dataset import CorpusStats
+from electra.data.dataset import open_dataset
 from electra.hub.starting_weights import starting_weights
 from electra.planning import costs
 from electra.planning.estimate import estimate
 from electra.planning.micro_batch import memory_bytes
 from electra.planning.planner import plan_budget
 from electra.runtime import startup
+from electra.runtime.loading import tf
+from electra.tasks.registry import task_of
+from electra.training.attention_check import use_fused_attention
+from electra.training.build import build_trainer
 
 
 def cpu_seconds() -> float:
@@ -43,25 +47,18 @@ def driver_calls() -> Counter:
 
 
 def start_run(args: argparse.Namespace) -> None:
-    config, shards = (
-        load_config(args.preset, dict(map(parse_setting, args.set))),
-        open_shards(args.shards),
-    )
+    config = load_config(args.preset, dict(map(parse_setting, args.set)))
+    dataset = open_dataset(args.shards)
     startup.use_first_device(config.job)
     hardware = startup.start_for(config.job)
-    plan = plan_budget(config, CorpusStats.of_shards(shards))
-    weights = starting_weights(plan, shards, None)
-    import tensorflow as tf
-    from electra.training.engine import engine_for_shards
-
-    from electra.training.attention_check import use_fused_attention
-
+    plan = plan_budget(config, dataset.stats())
+    weights = starting_weights(plan, dataset, None)
     expected, started = estimate(plan, config, hardware), cpu_seconds()
     # Nothing passes the check here, so it is run for its cost, and then overruled.
     use_fused_attention(plan, hardware, expected.micro_batches)
     if costs.fuses_attention(plan, hardware):
         expected = replace(expected, hardware=replace(hardware, fused_attention=True))
-    engine = engine_for_shards(plan, expected, weights, shards)
+    trainer = build_trainer(task_of(plan), dataset, weights, expected)
     spent = cpu_seconds() - started
     print(f"  CPU time to trace, compile and try every program: {spent:.0f} s")
     if args.stage == "resume":
@@ -82,24 +79,27 @@ def start_run(args: argparse.Namespace) -> None:
         files = sorted(args.work.glob(f"hlo/*inference_{name}_*after_optimizations.txt"))
         return [roofline.kernels(each.read_text()) for each in files]
 
-    (update,) = programs("update")
+    (update,) = programs("_update")
     update_seconds = sum(kernel.seconds for kernel in update)
     print(f"  The update: {len(update)} kernels, {1e3 * update_seconds:.1f} ms")
     # The last phase is compiled first.
-    for phase, kernels in zip(plan.phases, reversed(programs("accumulate")), strict=True):
-        step = engine.phases[phase.number].step
+    compiled = reversed(programs("forward_backward"))
+    for phase, rows, kernels in zip(
+        plan.phases, trainer.measured.micro_batches, compiled, strict=True
+    ):
         driver_calls()
-        step(engine.loader.batch(phase, 0), 0.0)
+        trainer.module.train_step(trainer.loader.batch(phase, 0), rows, 0.0)
+        micro_batches = math.ceil(phase.rows / rows)
         copies = sum(n for call, n in driver_calls().items() if call in COPIES)
         parts = Counter()
         for kernel in kernels:
             parts[kernel.kind] += kernel.seconds
-        seconds = step.micro_batches * parts.total() + update_seconds
+        seconds = micro_batches * parts.total() + update_seconds
         share = (
             phase.rows * costs.flops_per_row(plan, phase.seq_len) / seconds / hardware.peak_flops
         )
         print(
-            f"  {step.micro_batches} × {step.micro_batch} × {phase.seq_len}: "
+            f"  {micro_batches} × {rows} × {phase.seq_len}: "
             f"{phase.rows / seconds:,.0f} rows/s, {share:.1%} of the peak, {copies} copy an "
             f"update; a micro-batch has {len(kernels):,} kernels, with "
             + ", ".join(f"{1e3 * each:.1f} ms of {kind}" for kind, each in sorted(parts.items()))
@@ -132,7 +132,7 @@ def main() -> None:
         variables = os.environ | stand_in.build(args.data, sys.executable, work / "driver")
         variables |= stand_in.host(args.card, args.driver)
         dump = f"--xla_dump_to={work}/hlo --xla_dump_hlo_as_text"
-        dump += " --xla_dump_hlo_module_re=inference_(accumulate|update)"
+        dump += " --xla_dump_hlo_module_re=inference_(forward_backward|_update)"
         variables["XLA_FLAGS"] = f"{dump} {os.environ.get('XLA_FLAGS', '')}".strip()
         variables["ELECTRA_COMPILE_CACHE"] = str(work / "cache")
         for stage in ("start", "resume")[: 1 + args.resume]:

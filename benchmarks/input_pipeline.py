@@ -1,4 +1,4 @@
-"""Time the feed alone: reading, checking, shuffling and masking, from a cold cache and a warm."""
+"""Time the loader alone: reading, checking, shuffling and masking, from a cold cache and a warm."""
 
 import argparse
 import os

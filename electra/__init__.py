@@ -3,6 +3,7 @@
 The names in `__all__` are the Python API. The package's modules are private.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 __all__ = [
@@ -40,9 +41,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'electra' has no attribute {name!r}")
-        from electra import api
-
-        return getattr(api, name)
+        return getattr(importlib.import_module("electra.api"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -10,6 +10,7 @@ from cases import RATE, Case, Contender, Update
 from training_step import peers, race
 
 from electra.bench.subprocesses import peak_resident_bytes
+from electra.data.dataset import Dataset
 from electra.data.loader import PretrainLoader
 from electra.runtime.startup import DTYPES
 from electra.training.attention_cases import agree, random_inputs
@@ -41,7 +42,7 @@ def check_attention(contents: Contents, precision: str) -> dict:
 
 def check_losses(kit: Path, contents: Contents, training: Training) -> dict:
     trainer, plan = JaxTrainer(training, contents.token_counts), training.plan
-    loader, losses = PretrainLoader(plan, rows.read(kit), contents.vocabulary), []
+    loader, losses = PretrainLoader(plan, rows.KitDataset(kit, contents)), []
     for number in range(CHECKED_UPDATES):
         trainer.step(0, loader.batch(plan.phases[0], number), CHECKED_RATE)
         losses.append(trainer.take("total_loss"))
@@ -49,11 +50,16 @@ def check_losses(kit: Path, contents: Contents, training: Training) -> dict:
     return {"passed": bool(passed), "losses": losses, "in_float32": contents.expected_losses}
 
 
-def time_phase(training: Training, index: int, compile_peer: bool) -> dict:
-    """Tokens a second, by contender."""
-    case = Case(replace(training.plan, phases=(training.plan.phases[index],)), None)
-    ours = {"ours, under JAX": UnderJax(case, training.precision, training, index)}
-    return race(ours | peers(case, training.precision, compile_peer), ROUNDS)
+def time_phase(dataset: Dataset, training: Training, index: int, compile_peer: bool) -> dict:
+    """Tokens a second, by contender. One peer runs at a time, since each fills much of the card."""
+    case = Case(replace(training.plan, phases=(training.plan.phases[index],)), dataset)
+    ours, rates = {"ours, under JAX": UnderJax(case, training.precision, training, index)}, {}
+    for name, peer in peers(case, training.precision, compile_peer).items():
+        try:
+            rates |= race(ours | {name: peer}, ROUNDS)
+        except Exception as error:  # The host's time is short, and the other parts need no timing.
+            rates |= {"passed": False, name: str(error)[:300]}
+    return rates
 
 
 @dataclass

@@ -28,7 +28,7 @@ def train(
     """From the last checkpoint. None if it stops, and saves, before the plan's end."""
     plan, trainer = training.plan, JaxTrainer(training, contents.token_counts)
     loader, checkpoint = (
-        PretrainLoader(plan, rows.read(kit), contents.vocabulary),
+        PretrainLoader(plan, rows.KitDataset(kit, contents)),
         out / "checkpoint.safetensors",
     )
     progress = {"step": 0, "seconds": 0.0, "total_loss": {}}

@@ -15,18 +15,25 @@ import numpy as np
 from data_prep.common.errors import UserError
 from data_prep.manifest import TRAIN, Manifest, open_shards
 from data_prep.records import RowReader
+from electra.bench.program import lower_call
 from electra.config.hardware import Hardware, gpu
 from electra.config.plan import Plan
 from electra.config.presets import load_config, parse_setting
 from electra.config.schema import Config
-from electra.data.dataset import CorpusStats
+from electra.data.dataset import ShardDataset
 from electra.data.loader import PretrainLoader
 from electra.model.init import initial_weights
+from electra.model.layer import cudnn_attention, plain_attention
 from electra.planning import costs
 from electra.planning.micro_batch import fit_micro_batches
 from electra.planning.planner import plan_budget
 from electra.runtime import startup
+from electra.runtime.loading import tf
+from electra.tasks.registry import task_of
 from electra.training.attention_cases import random_inputs
+from electra.training.attention_check import shapes_of, values_and_gradients
+from electra.training.build import encoder_options
+from electra.training.train_module import TrainModule
 from jax_kit import rows
 from jax_kit.contents import (
     CHECKED_RATE,
@@ -37,16 +44,6 @@ from jax_kit.contents import (
     Program,
     Training,
 )
-
-startup.start_tensorflow()
-
-import tensorflow as tf  # noqa: E402
-from electra.training.engine import trainer_on  # noqa: E402
-
-from electra.bench.program import lower_call  # noqa: E402
-from electra.model.layer import cudnn_attention, plain_attention  # noqa: E402
-from electra.tasks.pretraining.loss import ElectraLoss  # noqa: E402
-from electra.training.attention_check import shapes_of, values_and_gradients  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 56 * 2**20
@@ -78,25 +75,26 @@ main(kit)
 """
 
 
-def new_trainer(plan: Plan, hardware: Hardware, weights: dict, kind: str = PLAIN):
-    objective = partial(ElectraLoss, plan.model, plan.recipe_settings)
-    return trainer_on(hardware, objective, weights, fused_attention=kind == FUSED)
+def new_module(plan: Plan, hardware: Hardware, weights: dict, kind: str = PLAIN):
+    options = encoder_options(hardware, fused_attention=kind == FUSED)
+    loss_fn = task_of(plan).loss_fn(startup.DTYPES[hardware.precision], options)
+    return TrainModule(loss_fn, weights, hardware.xla)
 
 
 def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Training]:
     """With each kind of attention that the plan can have."""
-    plan = plan_budget(config, CorpusStats.of_shards(shards))
+    plan = plan_budget(config, ShardDataset(shards).stats())
     micro_batches, loader = (
         fit_micro_batches(plan, config, hardware),
-        PretrainLoader.of_shards(plan, shards),
+        PretrainLoader(plan, ShardDataset(shards)),
     )
     # The host draws the real weights from the seed, since they would not fit in the kit.
     weights = {name: np.zeros(shape, "f4") for name, shape in task_of(plan).weight_shapes().items()}
 
     def with_attention(kind: str) -> Training:
-        trainer = new_trainer(plan, hardware, weights, kind)
-        trainer.reserve_gradient_sums()
-        names, others = {id(each): name for name, each in trainer.variables().items()}, {}
+        module = new_module(plan, hardware, weights, kind)
+        module.reserve_gradient_sums()
+        names, others = {id(each): name for name, each in module.variables().items()}, {}
 
         def program(function, arguments) -> Program:
             lowered = lower_call(function, arguments)
@@ -110,10 +108,10 @@ def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Tr
         accumulate = []
         for phase, micro_batch in zip(plan.phases, micro_batches, strict=True):
             batch = loader.batch(phase, 0)
-            first, last = trainer.compile_step(batch, micro_batch).calls(batch)
+            first, last = module.programs(batch, micro_batch)
             accumulate.append(program(*first))
         update, precision = program(*last), hardware.precision
-        return Training(plan, precision, micro_batches, accumulate, update, trainer.buckets, others)
+        return Training(plan, precision, micro_batches, accumulate, update, module.buckets, others)
 
     kinds = [FUSED, PLAIN] if costs.fuses_attention(plan, hardware) else [PLAIN]
     return {kind: with_attention(kind) for kind in kinds}
@@ -121,12 +119,11 @@ def export(config: Config, shards: Manifest, hardware: Hardware) -> dict[str, Tr
 
 def losses_here(plan: Plan, shards: Manifest) -> list[float]:
     weights = initial_weights(plan.model, plan.recipe_settings, shards.token_counts(), plan.seed)
-    trainer = new_trainer(plan, startup.start_tensorflow(), weights)
-    loader, phase, losses = PretrainLoader.of_shards(plan, shards), plan.phases[0], []
-    step = trainer.compile_step(loader.batch(phase, 0), phase.rows)
+    module = new_module(plan, startup.start_tensorflow(), weights)
+    loader, phase, losses = PretrainLoader(plan, ShardDataset(shards)), plan.phases[0], []
     for number in range(CHECKED_UPDATES):
-        step(loader.batch(phase, number), CHECKED_RATE)
-        losses.append(float(trainer.read().metric_sums["total_loss"]))
+        module.train_step(loader.batch(phase, number), phase.rows, CHECKED_RATE)
+        losses.append(float(module.read().metric_sums["total_loss"]))
     return losses
 
 
@@ -146,7 +143,7 @@ def contents(args: argparse.Namespace, shards: Manifest) -> Contents:
     }
     # The peer makes an update of each micro-batch, so ours does too.
     config = load_config(args.timed, settings)
-    whole = plan_budget(config, CorpusStats.of_shards(shards))
+    whole = plan_budget(config, ShardDataset(shards).stats())
     sizes = fit_micro_batches(whole, config, Hardware.of(gpu(args.gpu), 1, args.precision, True))
     one_each = {f"phase{number}.global_batch": rows for number, rows in enumerate(sizes, 1)}
     one_each |= {"mask_prob": whole.recipe_settings.mask_prob}
@@ -172,6 +169,7 @@ def contents(args: argparse.Namespace, shards: Manifest) -> Contents:
 def pack(args: argparse.Namespace) -> None:
     shards, kit = open_shards(args.shards), args.kit
     kit.mkdir(parents=True)
+    startup.start_tensorflow()
     copy = partial(shutil.copytree, ignore=shutil.ignore_patterns("__pycache__"))
     for source in ("data_prep", "electra", "configs", "benchmarks/jax_kit"):
         copy(ROOT / source, kit / Path(source).name)

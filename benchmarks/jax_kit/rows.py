@@ -12,6 +12,9 @@ import numpy as np
 
 from data_prep.common.errors import UserError
 from data_prep.vocab import Vocabulary
+from electra.data.dataset import CorpusStats, Dataset, RowCounts
+from electra.data.shuffle import ShuffledRows
+from jax_kit.contents import Contents
 
 ID = np.dtype(">u2")
 
@@ -41,7 +44,28 @@ def write(folder: Path, rows: Mapping[int, np.ndarray], vocabulary: Vocabulary) 
     (folder / "text.bz2").write_bytes(bz2.compress(text.astype(ID).tobytes()))
 
 
-def read(folder: Path) -> dict[int, RowsInMemory]:
+class KitDataset(Dataset):
+    name = location = fingerprint = "the kit"
+
+    def __init__(self, folder: Path, contents: Contents) -> None:
+        self._rows, self._contents = _read(folder), contents
+
+    def stats(self) -> CorpusStats:
+        pad_id = self.vocabulary().pad_id
+        counts = {n: RowCounts(len(r), int((r.ids != pad_id).sum())) for n, r in self._rows.items()}
+        return CorpusStats(self.name, len(self.vocabulary()), counts)
+
+    def vocabulary(self) -> Vocabulary:
+        return self._contents.vocabulary
+
+    def token_counts(self) -> np.ndarray:
+        return self._contents.token_counts
+
+    def train_rows(self, seq_len: int, key: np.ndarray) -> ShuffledRows:
+        return ShuffledRows(self._rows[seq_len], key)
+
+
+def _read(folder: Path) -> dict[int, RowsInMemory]:
     text, rows = np.frombuffer(bz2.decompress((folder / "text.bz2").read_bytes()), ID), {}
     for marks in map(np.load, folder.glob("control-*.npz")):
         ids = np.empty(marks["shape"], np.uint16)

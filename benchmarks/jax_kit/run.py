@@ -22,6 +22,7 @@ import jax
 from data_prep.common.files import write_json
 from jax_kit import checks, learning
 from jax_kit.contents import FUSED, PLAIN, Contents
+from jax_kit.rows import KitDataset
 
 PARTS = "check", "time", "train", "score"
 MORE_TO_DO = 75
@@ -77,7 +78,8 @@ def work(kit: Path, args: argparse.Namespace, results: Results) -> None:
     if "time" in args.parts:
         training = as_a_run_would(contents.timed)
         for index, phase in enumerate(training.plan.phases):
-            timing = partial(checks.time_phase, training, index, jax.default_backend() != "cpu")
+            on_gpu = jax.default_backend() != "cpu"
+            timing = partial(checks.time_phase, KitDataset(kit, contents), training, index, on_gpu)
             name = f"tokens a second at {phase.rows} × {phase.seq_len}"
             results.get(name, timing, TIMING_MINUTES)
     if "train" in args.parts or "score" in args.parts:

@@ -7,6 +7,7 @@ from typing import Any
 from electra.bench.log_probs import METHODS, Comparison
 from electra.bench.survey import Survey
 from electra.bench.trials import Trial
+from electra.data.dataset import SyntheticDataset
 from electra.planning.display import eta_line, table
 from electra.planning.estimate import fit_to_time
 from electra.units import format_amount
@@ -63,7 +64,7 @@ def survey_text(survey: Survey) -> str:
     ]
     if hardware.count > 1:
         lines.append(f"One of {hardware.count} devices was timed, so the all-reduce is left out.")
-    corpus = "the shards" if survey.shards else "a corpus"
+    corpus = "a corpus" if isinstance(survey.dataset, SyntheticDataset) else "the shards"
     return "\n".join(
         [
             *lines,

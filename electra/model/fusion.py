@@ -12,7 +12,6 @@ from electra.runtime.loading import LazyModule, tf
 
 xla_ops = LazyModule("tensorflow.compiler.tf2xla.ops.gen_xla_ops")
 
-
 Function = Callable[..., Any]
 
 _is_off = ContextVar("fusion_is_off", default=False)
@@ -26,6 +25,12 @@ def unfused() -> Iterator[None]:
         yield
     finally:
         _is_off.reset(token)
+
+
+def _traced(function: Function, **options: Any) -> Function:
+    """`tf.function`, made at the first call, so that decorating does not load TensorFlow."""
+    made = functools.cache(lambda: tf.function(function, autograph=False, **options))
+    return lambda *inputs, **keywords: made()(*inputs, **keywords)
 
 
 def compiled(function: Function) -> Function:
@@ -123,12 +128,6 @@ def _gradient_of(function: Function) -> Function:
     # Profiles name a program after its function.
     backward.__name__ = f"{function.__name__}_gradient"
     return backward
-
-
-def _traced(function: Function, **options: Any) -> Function:
-    """`tf.function`, made at the first call, so that decorating does not load TensorFlow."""
-    made = functools.cache(lambda: tf.function(function, autograph=False, **options))
-    return lambda *inputs, **keywords: made()(*inputs, **keywords)
 
 
 def _unless_off(fast: Function, plain: Function) -> Function:

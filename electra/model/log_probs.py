@@ -16,7 +16,7 @@ BLOCK = 64
 TILE = 8
 PADDING_LOGIT = -1e9
 
-Reader = Callable[..., Sequence[tf.Tensor]]
+Reader = Callable[..., Sequence["tf.Tensor"]]
 """From a chunk's products, the bias, and the chunk's part of each array by position, to each
 position's log of the sum of exponentials, its log-probability, and whatever else is wanted."""
 

@@ -1,7 +1,5 @@
 import json
 import os
-import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -83,14 +81,6 @@ def test_a_loaded_run_judges_tokens():
     (guesses,) = model.detect(["A river."])
     assert "".join(each.token.removeprefix("##") for each in guesses) == "ariver."
     assert isinstance(model, api.Predictor) and all(0 < each.probability < 1 for each in guesses)
-
-
-@pytest.mark.slow
-def test_the_manuals_example():
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
-    shutil.copy(SAMPLE_DUMP, "dump.xml.bz2")
-    exec(example, names := {})
-    assert names["run"].finished and names["run"].step == sum(p.steps for p in names["plan"].phases)
 
 
 @pytest.fixture

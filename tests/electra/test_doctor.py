@@ -103,12 +103,12 @@ def test_pypis_dllogger_is_not_taken_for_nvidias(machine, findings):
     assert "pip uninstall nvidia-dllogger" in findings()["dllogger"]["fix"]
 
 
-@pytest.mark.parametrize("step", ["import_tensorflow", "start_tensorflow"])
+@pytest.mark.parametrize("step", ["doctor.import_tensorflow", "runtime.startup.start_tensorflow"])
 def test_a_broken_tensorflow_fails_without_a_traceback(machine, electra, monkeypatch, capsys, step):
     def fail(*_):
         raise ImportError("libcudnn.so.9: cannot open\nand much more")
 
-    monkeypatch.setattr(startup, step, fail)
+    monkeypatch.setattr(f"electra.{step}", fail)
     with pytest.raises(SystemExit, match="1"):
         electra("doctor")
     out = capsys.readouterr().out

@@ -1,6 +1,7 @@
 """Today's code opens what each release wrote. `tests/fixtures/make.sh` made the files."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from electra.tasks.pretraining.loss import ElectraLoss
 from electra.training.train_module import TrainModule
 from tests.electra.support import ROOT, training_lines
 
-RELEASES = sorted((ROOT / "tests/fixtures").glob("*/"))
+RELEASES = sorted((ROOT / "tests/fixtures").glob("*/"), key=lambda folder: folder.name)
 WEIGHTS = "model.safetensors"
 
 
@@ -58,18 +59,43 @@ def test_the_checkpoint_holds_all_that_training_restores():
     np.testing.assert_equal(trainer.state(), dict(checkpoint.state))
 
 
-@pytest.mark.slow
-def test_the_run_resumes_to_the_weights_that_the_release_reached(electra, released):
-    Path("run/result.json").unlink()
-    Path("run/checkpoints/step-00000006.safetensors").unlink()
-    code, out, _ = electra("pretrain", "micro.toml", "--out", "run")
-    assert code == 0 and "Resuming from step 4 of 6" in out
-
-    ours, theirs = (Run(folder).trained().weights for folder in (Path("run"), released / "run"))
+def assert_same_weights(ours, theirs):
+    ours, theirs = (Run(Path(folder)).trained().weights for folder in (ours, theirs))
     assert ours.keys() == theirs.keys()
     for name, values in ours.items():
         # A step moves a weight by about 1e-3. Processors round differently.
-        np.testing.assert_allclose(values, theirs[name], atol=1e-4, err_msg=name)
+        if not name.endswith("key.bias"):  # It has no true gradient.
+            np.testing.assert_allclose(values, theirs[name], atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
+def test_a_fine_tuning_resumes_to_the_releases_weights_and_predicts(electra):
+    words = "glue --init-from run --train reviews.csv --dev reviews.csv --steps 4 --batch-size 4"
+    code, out, _ = electra("finetune", *words.split(), "--precision=fp32", "--out=half-tuned")
+    assert code == 0 and "Resuming from step 2 of 4" in out
+    assert_same_weights("half-tuned", "fine-tuned")
+    assert json.loads(electra("status", "fine-tuned", "--json")[1])["state"] == "finished"
+    assert electra("report", "fine-tuned")[0] == 0
+    assert json.loads(electra("predict", "fine-tuned", "a lake", "--json")[1])["label"] in (
+        "near",
+        "far",
+    )
+
+
+@pytest.mark.parametrize(
+    "released", [pytest.param(RELEASES[0], marks=pytest.mark.slow), *RELEASES[1:]], indirect=True
+)
+def test_an_unfinished_run_resumes_to_the_weights_that_the_release_reached(electra, released):
+    if Path("unfinished").exists():
+        shutil.rmtree("run")
+        Path("unfinished").rename("run")
+    else:
+        Path("run/result.json").unlink()
+        Path("run/checkpoints/step-00000006.safetensors").unlink()
+    code, out, _ = electra("pretrain", "micro.toml", "--out", "run")
+    assert code == 0 and re.search("Resuming from step [34] of 6", out)
+
+    assert_same_weights("run", released / "run")
     assert list(training_lines("run")) == list(training_lines(released / "run"))
     scores = read_json(released / "run/result.json")["scores"]
     loss = read_json("run/result.json")["scores"]["masked_lm_loss"]

@@ -23,12 +23,13 @@ from transformers import (
 from data_prep.build import build
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main
+from electra.data.dataset import ShardDataset
 from electra.data.loader import PretrainLoader
 from electra.model import layout
 from electra.runs.folder import Run
 from electra.tasks.pretraining.evaluator import HeldOut
-from electra.training import trainer
-from electra.training.train_module import Step
+from electra.training import callbacks, monitor
+from electra.training.train_module import TrainModule
 from tests.electra.support import log_records, training_lines
 
 LOSSES = ("total_loss", "masked_lm_loss", "disc_loss", "learning_rate", "tokens_seen")
@@ -103,12 +104,12 @@ def test_a_stop_a_signal_and_a_damaged_checkpoint_change_nothing(
 def test_memory_that_runs_out_in_training_halves_the_micro_batch(
     electra, command, finished, monkeypatch
 ):
-    def run_or_fail(step, *arguments, run=Step.run):
-        if step.micro_batch == 8 and Path("run/checkpoints").exists():
+    def run_or_fail(module, batch, run=TrainModule.forward_backward):
+        if batch.specs.ids.shape[0] == 8 and Path("run/checkpoints").exists():
             raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-        run(step, *arguments)
+        run(module, batch)
 
-    monkeypatch.setattr(Step, "run", run_or_fail)
+    monkeypatch.setattr(TrainModule, "forward_backward", run_or_fail)
     status, out, err = electra(*command, "--out", "run", "--set", "phase2.steps=0")
     assert status == 0 and "half the micro-batch, 4," in err and "Resuming from step" in out
     ours, theirs = training_lines("run"), training_lines(finished.folder)
@@ -154,13 +155,13 @@ def test_a_cut_shard_stops_the_run_before_step_1(electra, command, shards):
     shutil.copytree(shards.folder, "cut")
     shard = Path("cut", shards.sets[0].files[0])
     shard.write_bytes(shard.read_bytes()[:-100])
-    status, _, err = electra(*command, "--data", "cut")
+    status, _, err = electra(*command[:3], "cut")
     assert status == 1 and shard.name in err and "Rebuild" in err and not Path("results").exists()
 
 
 def test_evaluation_agrees_with_transformers_on_the_export(electra, finished, shards):
     status, out, _ = electra("evaluate", finished.folder, "--json")
-    scores, held_out = json.loads(out), HeldOut(shards, 16)
+    scores, held_out = json.loads(out), HeldOut(ShardDataset(shards), 16)
     batch, probe = held_out.batch, held_out.probe
     networks = []
     for role, kind in (("generator", ElectraForMaskedLM), ("discriminator", ElectraForPreTraining)):
@@ -223,24 +224,28 @@ def test_a_diverged_run_stops_and_keeps_its_last_good_checkpoint(electra, comman
     assert status == 1 and not Path("run/result.json").exists() and not Path("run/export").exists()
     assert lines[failed]["skipped_steps"] == 1 and lines[failed]["loss_scale"] < 2**15
     assert lines[checkpoint.progress.step]["skipped_steps"] == 0
-    assert 0 < failed - checkpoint.progress.step <= trainer.LONGEST_OVERFLOW_STREAK
+    assert 0 < failed - checkpoint.progress.step <= monitor.LONGEST_OVERFLOW_STREAK
     assert all(np.isfinite(values).all() for values in checkpoint.state.values())
     assert f"it diverged. By step {failed} " in electra("status", "run")[1]
     assert "No, it diverged" in Path("run/report.html").read_text()
 
 
 def test_a_run_on_the_plateau_starts_again_once_at_a_lower_rate(electra, command, monkeypatch):
-    monkeypatch.setattr(trainer, "PLATEAU_STEPS_AFTER_WARMUP", 5)
-    monkeypatch.setattr(trainer, "PLATEAU_TOKENS", 0)
-    monkeypatch.setattr("electra.planning.planner.EVALUATION_SHARE", 1.0)
-    monkeypatch.setattr("electra.planning.rules.learning_rate", lambda *_: 6e-7)
-    settings = "--set phase2.steps=0 --out run"
-    status, out, err = electra(*command, *settings.split())
+    """A real run waits for a million tokens, and the planner's rates are high enough to learn."""
+    monkeypatch.setattr(callbacks, "PLATEAU_STEPS_AFTER_WARMUP", 5)
+    monkeypatch.setattr(callbacks, "PLATEAU_TOKENS", 0)
+    options = *command, "--set", "phase2.steps=0", "--out", "run"
+    assert electra(*options, "--stop-after", 1)[0] == 0
+    stored = json.loads(Path("run/plan.json").read_text())
+    stored["evaluations"], stored["phases"][0]["learning_rate"] = 4, 6e-7
+    Path("run/plan.json").write_text(json.dumps(stored))
+    shutil.rmtree("run/checkpoints")
+
+    status, out, err = electra(*options)
     assert status == 0 and err.count("starts again, once") == 1 and "on the plateau" in out
     lines = training_lines("run")
     assert list(lines) == [1, 10, 20, 30, 40]
-    assert lines[10]["learning_rate"] == Run(Path("run")).plan().phases[0].learning_rate
-    assert lines[10]["learning_rate"] < 2.1e-7
+    assert lines[10]["learning_rate"] == Run(Path("run")).plan().phases[0].learning_rate == 2e-7
 
 
 def test_nvidias_records_train_as_they_are_and_a_gpu_preset_says_where_it_runs(

@@ -6,35 +6,27 @@ import sys
 import numpy as np
 
 from electra.cli import main
-from electra.runtime import startup
+from electra.data.loader import PretrainLoader
+from electra.training import loss_scale
+from electra.training.trainer import Trainer
 
 OVERFLOWING_STEP = 3
 
 if __name__ == "__main__":
-    startup.import_tensorflow()
-    from electra.data.loader import PretrainLoader
-    from electra.training import loss_scale
-    from electra.training.trainer import Trainer
+    rank, rows = int(os.environ["RANK"]), {}
 
-    rank, real_batch, real_train, rows = (
-        int(os.environ["RANK"]),
-        PretrainLoader.batch,
-        Trainer.train,
-        {},
-    )
-
-    def batch(self, phase, step):
-        made = real_batch(self, phase, step)
+    def batch(self, phase, step, real=PretrainLoader.batch):
+        made = real(self, phase, step)
         rows[step] = made.ids
         if (rank, step + 1) == (1, OVERFLOWING_STEP):
             return made._replace(token_weights=made.token_weights * 1e9)
         return made
 
-    def train(self, *args):
-        real_train(self, *args)
-        state = self.engine.trainer.state()
+    def fit(self, *args, real=Trainer.fit):
+        real(self, *args)
+        state = self.module.state()
         np.savez(f"worker{rank}.npz", rows=np.concatenate(list(rows.values())), **state)
 
-    PretrainLoader.batch, Trainer.train = batch, train
+    PretrainLoader.batch, Trainer.fit = batch, fit
     loss_scale.INITIAL_SCALE = 64.0  # Low enough that no other step overflows.
     sys.exit(main())

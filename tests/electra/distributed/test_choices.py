@@ -6,17 +6,19 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pytest
 import tensorflow as tf
-from electra.training.engine import prepare_engine
 
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware, gpu
 from electra.config.presets import load_config
 from electra.distributed.backends import choose_backend
+from electra.distributed.launch import gpu_at
 from electra.distributed.process_group import ProcessGroup
 from electra.distributed.rank_info import RankInfo, find_rank_info
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
-from electra.runtime.devices import gpu_at, gpu_of_each_worker, parse_devices, usable_gpus
+from electra.runtime.devices import gpu_of_each_worker, parse_devices, usable_gpus
+from electra.tasks.registry import task_of
+from electra.training.build import build_trainer
 from tests.electra.support import corpus_of
 
 SLURM = "SLURM_PROCID=9 SLURM_STEP_NUM_TASKS=16 SLURM_LOCALID=1 SLURM_JOB_ID=2 SLURM_STEP_ID=1"
@@ -89,7 +91,7 @@ def test_a_worker_without_the_gpu_that_the_others_have_is_named():
     plan = plan_budget(config, corpus_of(10**6))
     expected = estimate(plan, config, Hardware.named_by(config.job))
     with pytest.raises(UserError, match=r"these see none: 1\."):
-        prepare_engine(plan, expected, {}, None, None, WithOneOnItsCpu(0, 3))
+        build_trainer(task_of(plan), None, {}, expected, WithOneOnItsCpu(0, 3))
 
 
 @pytest.mark.parametrize("state", ["absent", "without its extension"])

@@ -1,5 +1,7 @@
 """Packed rows give what Transformers gives for each example alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,13 +10,15 @@ import torch
 from electra.config.plan import FinetuneConfig, QAConfig
 from electra.data.examples import Examples
 from electra.data.packing import Packing
-from electra.downstream.heads import FinetuneLoss
-from electra.downstream.inference import Inference
+from electra.downstream.inference import outputs_of
 from electra.downstream.planning import fine_tuning_config, suited_to_word_table
 from electra.hub.pretrained import open_model
 from electra.model import layout
 from electra.model.fusion import unfused
 from electra.model.init import random_weights
+from electra.runtime.startup import start_tensorflow
+from electra.tasks.finetuning.head import FinetuneLoss
+from electra.tasks.registry import head_class
 from tests.electra.models import save_model
 from tests.electra.support import VOCABULARY, recipe
 
@@ -42,10 +46,12 @@ def ours(task, weights, examples):
     batch = packing.fill(packing.read(0, len(packing)), np.zeros(len(packing)))
     assert len(packing) < examples.size
     variables = {name: tf.Variable(values) for name, values in weights.items()}
-    with unfused():
-        with tf.GradientTape() as tape:
-            loss = FinetuneLoss(network, task, recipe(dropout=0.0))(variables, batch).loss
-        outputs = Inference(network, task, lambda: variables, examples).outputs()
+    with unfused(), tf.GradientTape() as tape:
+        loss = FinetuneLoss(network, head_class(task.head), task, recipe(dropout=0.0))(
+            variables, batch
+        ).loss
+    model = replace(open_model("model"), weights=weights)
+    outputs = outputs_of(model, task, examples, start_tensorflow())
     return float(loss), tape.gradient(loss, variables), outputs
 
 
@@ -96,7 +102,7 @@ def test_spans():
 @torch.no_grad()
 def test_the_joint_head_follows_its_formula():
     model, examples = save_model("model"), examples_with(SPANS)
-    head = random_weights(layout.head_shapes("joint_span", 32, 0), 0, lambda *_: 0.3)
+    head = random_weights(head_class("joint_span").shapes(32, 0), 0, lambda *_: 0.3)
     task = FinetuneConfig("t", "joint_span", 32, answering=ANSWERING)
     loss, _, outputs = ours(task, open_model("model").weights | head, examples)
 
@@ -135,7 +141,9 @@ def test_a_large_word_table_gets_a_rate_to_match(deviation, settings, gain):
 def test_the_rate_falls_with_each_layer_down():
     network = layout.Network(12, 32, 2, 24, 100, 32)
     task = FinetuneConfig("t", "span", 32, layer_decay=0.8)
-    scales = FinetuneLoss(network, task, recipe(word_rate_gain=3.0)).lr_scales()
+    scales = FinetuneLoss(
+        network, head_class(task.head), task, recipe(word_rate_gain=3.0)
+    ).lr_scales()
     assert scales[layout.WORD_EMBEDDINGS] == pytest.approx(3 * 0.8**14)
     depths = {layout.POSITIONS: 0, f"{layout.PROJECTION}.bias": 0}
     depths |= {f"{layout.layer_name(n)}.output.dense.weight": n + 1 for n in (0, 1, 11)}

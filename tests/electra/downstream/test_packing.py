@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from electra.config.plan import PhasePlan
 from electra.data.examples import Examples, sentence_examples
+from electra.data.loader import FinetuneLoader
 from electra.data.packing import EMPTY, Packing
-from electra.distributed.process_group import ProcessGroup
-from electra.downstream.course import FinetuneLoader
 from tests.electra.support import VOCABULARY
 
 LENGTHS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)), min_size=1, max_size=60)
@@ -48,7 +47,7 @@ def test_the_workers_together_see_each_example_once_a_pass(lengths, batch, worke
     phase = PhasePlan(1, 0, examples.size, 0, examples.size, batch, 0.1, 0, None, rows)
     plan, seen = SimpleNamespace(seed=5, phases=[phase]), np.zeros(examples.size)
     for rank in range(workers):
-        loader = FinetuneLoader(plan, examples, ProcessGroup(rank, workers))
+        loader = FinetuneLoader(plan, examples, rank, workers)
         for step in range(phase.steps):
             packed = loader.batch(phase, step)
             np.add.at(seen, packed.targets[..., 0].astype(int), packed.weights)

@@ -36,7 +36,8 @@ def planned(preset, settings=None, corpus=FULL, **device_changes):
 
 
 @pytest.mark.parametrize(("preset", "hours"), PUBLISHED_HOURS.items())
-def test_nvidias_hours_from_its_speeds_and_from_flops_alone(preset, hours):
+def test_nvidias_hours_follow_from_its_speeds_and_the_model_stays_fitted_to_them(preset, hours):
+    """The efficiencies were fitted to these figures, so the second half only guards the fit."""
     plan, published = planned(preset)
     assert published.source == "published"
     assert published.seconds(plan) / 3600 == pytest.approx(hours, rel=0.03)

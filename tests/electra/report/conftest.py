@@ -8,7 +8,7 @@ import pytest
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config
-from electra.data.dataset import CorpusStats
+from electra.data.dataset import ShardDataset
 from electra.planning.estimate import estimate, plan_run
 from electra.runs.folder import Run, describe_request
 
@@ -76,7 +76,8 @@ class Writer:
         return self.launch().train(STEPS, **figures).evaluate(scores).finish()
 
     def fine_tune(self, *accuracies):
-        self.replan(fine_tuning={"name": "mrpc", "labels": ["0", "1"]}).launch()
+        config = {"name": "mrpc", "head": "labels", "seq_len": 16, "labels": ["0", "1"]}
+        self.replan(task="labels", fine_tuning=config).launch()
         for number, accuracy in enumerate(accuracies, 1):
             self.train(number * STEPS // len(accuracies), masked_lm_loss=None, disc_loss=None)
             self.evaluate({"accuracy": accuracy, "f1": accuracy + 3})
@@ -92,14 +93,15 @@ class Writer:
 
 @pytest.fixture
 def new_run(shards, micro_preset):
+    dataset = ShardDataset(shards)
     config = load_config(micro_preset, {"phase2.passes": 0})
     hardware, budget = Hardware.named_by(config.job), Budget("steps", STEPS)
-    plan = plan_run(config, CorpusStats.of_shards(shards), budget, hardware)
+    plan = plan_run(config, dataset.stats(), budget, hardware)
 
     def new(name="run"):
         run = Run(Path(name))
         run.folder.mkdir(parents=True)
-        run.begin(describe_request(config, budget, shards), shards)
+        run.begin(describe_request(config, budget, dataset), dataset)
         run.write_plan(plan, estimate(plan, config, hardware))
         content = json.loads((run.folder / "plan.json").read_text()) | {"seconds": ETA}
         content["phases"][0]["seconds"] = STEPS * STEP_SECONDS

@@ -79,7 +79,7 @@ def test_a_missing_kernel_costs_one_line(capsys):
     plan, hardware = plan_budget(config, corpus_of(10**7)), Hardware.named_by(config.job)
     assert not attention_check.use_fused_attention(plan, hardware, [1, 1])
     (line,) = capsys.readouterr().err.splitlines()
-    assert "failed its check" in line and "uses plain attention" in line
+    assert "could not be checked" in line and "uses plain attention" in line
 
 
 @pytest.mark.parametrize("recompute", [False, True])
@@ -89,10 +89,10 @@ def test_a_step_with_fused_attention_has_the_plain_ones_loss_and_gradients(recom
     for options in (EncoderOptions(), EncoderOptions(recompute, fused_attention=True, on_gpu=True)):
         weights = busy_weights(MICRO_MODEL, recipe())
         trainer = TrainModule(
-            ElectraLoss(MICRO_MODEL, recipe()), weights, xla=False, options=options
+            ElectraLoss(MICRO_MODEL, recipe(), options=options), weights, xla=False
         )
         # The second micro-batch has two empty rows.
-        trainer.compile_step(random_batch(4), 3)(random_batch(4), 0.0)
+        trainer.train_step(random_batch(4), 3, 0.0)
         states.append(trainer.state())
     for name, values in states[0].items():
         np.testing.assert_allclose(states[1][name], values, 1e-3, 1e-6, err_msg=name)

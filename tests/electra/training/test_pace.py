@@ -1,35 +1,50 @@
 """The ETA, on a fake clock."""
 
-import math
 from collections import defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from electra.training.engine import Engine
 
 from electra.config.hardware import Hardware
 from electra.config.presets import load_config
 from electra.distributed.process_group import SINGLE_PROCESS
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
+from electra.tasks.registry import task_of
+from electra.training.callbacks import Checkpointing, Evaluation, TimeLimit
 from electra.training.monitor import Monitor
 from electra.training.throughput import ThroughputMeter, Window
-from electra.training.timing import StepTiming
-from electra.training.train_module import Step, StepMetrics
+from electra.training.train_module import StepMetrics
 from electra.training.trainer import Trainer
-from tests.electra.support import corpus_of, random_batch
+from tests.electra.support import corpus_of
 
 STEP_SECONDS = (1.0, 3.0)
-ONE_ROW = random_batch(1)
-IDLE_TRAINER = SimpleNamespace(
-    read=lambda: StepMetrics({"updates": np.zeros(()), "skipped": np.zeros(())}, 1.0),
-    overflow_streak=lambda: 0,
-    loss_was_finite=lambda: True,
-    state=dict,
-    group=SINGLE_PROCESS,
-)
+
+
+class SimulatedDevice:
+    """In `TrainModule`'s place. A step only moves the clock."""
+
+    group, state = SINGLE_PROCESS, dict
+
+    def __init__(self, spend):
+        self.forward_backward = lambda batch: spend(batch.seconds)
+
+    def load(self, seconds, micro_batch, lr):
+        return SimpleNamespace(seconds=seconds, micro_batches=1)
+
+    def optimizer_step(self):
+        pass
+
+    def read(self):
+        return StepMetrics({"updates": np.zeros(()), "skipped": np.zeros(())}, 1.0)
+
+    def overflow_streak(self):
+        return 0
+
+    def loss_was_finite(self):
+        return True
 
 
 class Simulation:
@@ -51,7 +66,7 @@ class Simulation:
         def batch(phase, step):
             self.now += waiting
             loader.waited_seconds += waiting
-            return ONE_ROW
+            return STEP_SECONDS[phase.number - 1]
 
         def log(step, line):
             self.lines[step], self.logged_at[step] = line, self.now
@@ -63,33 +78,33 @@ class Simulation:
             evaluation_seconds=5.0,
             closing_seconds=2.0,
         )
-        phases = {
-            number: StepTiming(
-                Step(1, 1, lambda _, s=seconds: spend(s), None), Window(3.0, 3 / seconds, 0), 0.05
-            )
-            for number, seconds in enumerate(STEP_SECONDS, 1)
-        }
-        engine = Engine(
-            IDLE_TRAINER, loader, phases, lambda: spend(5) or defaultdict(float), measured
+        trainer = Trainer(
+            self.plan,
+            task_of(self.plan),
+            SimulatedDevice(spend),
+            loader,
+            lambda: spend(5) or defaultdict(float),
+            measured,
+            [Window(3.0, 3 / seconds, 0) for seconds in STEP_SECONDS],
+            self.done,
         )
         logs = SimpleNamespace(training=log, evaluation=lambda step, _: self.evaluated.append(step))
         checkpoints = SimpleNamespace(
             save=lambda checkpoint: self.saved.append(checkpoint.progress)
         )
-        monitor = Monitor(self.plan, engine, logs, clock=lambda: self.now)
-        loop = Trainer(
-            self.plan,
-            self.config.job,
-            engine,
+        monitor = Monitor(trainer, 1, logs, self.clock)
+        callbacks = (
             monitor,
-            logs,
-            checkpoints,
-            lambda: self.now,
-            self.done,
+            Evaluation(trainer, monitor, None, logs, self.clock),
+            Checkpointing(trainer, self.config.job.save_every, checkpoints, self.clock),
+            TimeLimit(trainer, monitor, self.clock),
         )
-        loop.train(math.inf, [])
-        self.plan, self.now = loop.plan, self.now + 2
+        trainer.fit(callbacks, [])
+        self.plan, self.now = trainer.plan, self.now + 2
         return self
+
+    def clock(self):
+        return self.now
 
     def error(self, step):
         return self.lines[step]["eta_seconds"] - (self.now - self.logged_at[step])

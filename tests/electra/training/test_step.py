@@ -18,30 +18,28 @@ from tests.electra.support import MICRO_MODEL, VOCABULARY, busy_weights, random_
 SETTINGS = recipe("reference")
 
 
-def make_trainer(dtype=tf.float32, xla=False, settings=SETTINGS):
+def new_module(dtype=tf.float32, xla=False, settings=SETTINGS):
     return TrainModule(
         ElectraLoss(MICRO_MODEL, settings, dtype), busy_weights(MICRO_MODEL, settings), xla
     )
 
 
-def train(trainer, micro_batch, steps=2):
-    step = trainer.compile_step(random_batch(4), micro_batch)
+def train(module, micro_batch, steps=2):
     for seed in range(steps):
-        step(random_batch(4, seed=seed), 1e-3 * (seed + 1))
-    return step
+        module.train_step(random_batch(4, seed=seed), micro_batch, 1e-3 * (seed + 1))
 
 
 @pytest.fixture(scope="module")
 def whole_batch():
-    trainer = make_trainer()
-    step = train(trainer, 4)
-    return step, trainer.state()
+    module = new_module()
+    train(module, 4)
+    return module, module.state()
 
 
 def test_the_step_is_traced_once_and_calls_nothing_on_the_host(whole_batch):
-    step, _ = whole_batch
-    assert step.accumulate.experimental_get_tracing_count() == 1
-    graph = step.accumulate.get_concrete_function(step.load(random_batch(4), 0.0)).graph
+    function, arguments = next(whole_batch[0].programs(random_batch(4), 4))
+    assert function.experimental_get_tracing_count() == 1
+    graph = function.get_concrete_function(*arguments).graph
     assert not [op.type for op in graph.get_operations() if "PyFunc" in op.type]
     sizes = [
         tensor.shape
@@ -55,9 +53,9 @@ def test_the_step_is_traced_once_and_calls_nothing_on_the_host(whole_batch):
 
 
 def test_accumulating_under_xla_gives_the_update_of_the_whole_batch_with_dropout(whole_batch):
-    trainer = make_trainer(xla=True)
-    train(trainer, 3)
-    for name, values in trainer.state().items():
+    module = new_module(xla=True)
+    train(module, 3)
+    for name, values in module.state().items():
         # A key's bias has no true gradient, so Adam follows its rounding errors.
         if not name.endswith("key.bias"):
             np.testing.assert_allclose(values, whole_batch[1][name], 1e-3, 2e-5, err_msg=name)
@@ -66,14 +64,14 @@ def test_accumulating_under_xla_gives_the_update_of_the_whole_batch_with_dropout
 def test_a_gpus_buckets_and_formulas_give_a_cpus_update_and_checkpoint_with_muon():
     objective, weights = ElectraLoss(MICRO_MODEL, recipe()), busy_weights(MICRO_MODEL, recipe())
     cpu, gpu = (
-        TrainModule(objective, weights, on, options=EncoderOptions(on_gpu=on))
+        TrainModule(replace(objective, options=EncoderOptions(on_gpu=on)), weights, on)
         for on in (False, True)
     )
     assert len(gpu.variables()) < len(cpu.variables()) / 2
     train(cpu, 4, steps=1)
     gpu.restore(cpu.state())
-    for trainer in (cpu, gpu):
-        train(trainer, 2)
+    for module in (cpu, gpu):
+        train(module, 2)
     expected, found = cpu.state(), gpu.state()
     assert found.keys() == expected.keys()
     for name, values in expected.items():
@@ -82,31 +80,30 @@ def test_a_gpus_buckets_and_formulas_give_a_cpus_update_and_checkpoint_with_muon
 
 
 def test_an_abandoned_update_leaves_no_trace(whole_batch):
-    trainer = make_trainer()
-    step = trainer.compile_step(random_batch(4), 2)
-    step.run(step.load(random_batch(4, seed=9), 1.0), 0)
-    trainer.abandon_update()
-    train(trainer, 2)
+    module = new_module()
+    module.forward_backward(module.load(random_batch(4, seed=9), 2, 1.0))
+    module.abandon_update()
+    train(module, 2)
     name = "tallies/total_loss"
-    assert trainer.state()[name] == pytest.approx(whole_batch[1][name], rel=1e-5)
+    assert module.state()[name] == pytest.approx(whole_batch[1][name], rel=1e-5)
 
 
-def test_lanes_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
+def test_cpu_replicas_give_the_update_of_the_whole_batch(whole_batch, monkeypatch):
     monkeypatch.setattr(cpu_replicas, "LEAST_TOKENS", 1)
     monkeypatch.setattr(cores, "usable_cores", lambda: 2)
-    trainer = make_trainer()
-    train(trainer, 4)
-    for name, values in trainer.state().items():
+    module = new_module()
+    train(module, 4)
+    for name, values in module.state().items():
         if not name.endswith("key.bias"):
             np.testing.assert_allclose(values, whole_batch[1][name], 1e-3, 2e-5, err_msg=name)
 
 
-def test_lanes_in_bfloat16_follow_float32(whole_batch, monkeypatch):
+def test_cpu_replicas_in_bfloat16_follow_float32(whole_batch, monkeypatch):
     monkeypatch.setattr(cpu_replicas, "LEAST_TOKENS", 1)
     monkeypatch.setattr(cores, "usable_cores", lambda: 4)
-    trainer = make_trainer(tf.bfloat16)
-    train(trainer, 4)
-    for name, values in trainer.state().items():
+    module = new_module(tf.bfloat16)
+    train(module, 4)
+    for name, values in module.state().items():
         if "first_moment" in name and values.ndim == 2:
             expected = whole_batch[1][name]
             assert np.linalg.norm(values - expected) < 0.1 * np.linalg.norm(expected), name
@@ -117,23 +114,22 @@ def test_lanes_in_bfloat16_follow_float32(whole_batch, monkeypatch):
 def test_the_loss_in_float8_follows_that_in_bfloat16(xla):
     batch, losses = random_batch(8), {}
     for float8 in (False, True):
-        objective = ElectraLoss(MICRO_MODEL, recipe(), tf.bfloat16)
+        objective = ElectraLoss(MICRO_MODEL, recipe(), tf.bfloat16, EncoderOptions(float8=float8))
         weights = busy_weights(MICRO_MODEL, recipe())
-        trainer = TrainModule(objective, weights, xla, options=EncoderOptions(float8=float8))
-        step = trainer.compile_step(batch, 8)
+        module = TrainModule(objective, weights, xla)
         for _ in range(60):
-            step(batch, 2e-3)
-            losses.setdefault(float8, []).append(trainer.read().metric_sums["masked_lm_loss"])
+            module.train_step(batch, 8, 2e-3)
+            losses.setdefault(float8, []).append(module.read().metric_sums["masked_lm_loss"])
     assert losses[True] != losses[False] and losses[True][-1] < 0.8 * losses[True][0]
     np.testing.assert_allclose(losses[True], losses[False], rtol=0.05)
 
 
 @pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16])
 def test_mixed_precision_under_xla_follows_float32(whole_batch, dtype):
-    trainer = make_trainer(dtype, xla=True)
-    trainer.loss_scale.scale.assign(128)
-    train(trainer, 4)
-    state = trainer.state()
+    module = new_module(dtype, xla=True)
+    module.loss_scale.scale.assign(128)
+    train(module, 4)
+    state = module.state()
     assert state["tallies/updates"] == 2
     for name in ("tallies/total_loss", "tallies/grad_norm"):
         assert state[name] == pytest.approx(whole_batch[1][name], rel=0.03)
@@ -143,57 +139,55 @@ def test_mixed_precision_under_xla_follows_float32(whole_batch, dtype):
 
 
 def test_an_overflow_in_one_micro_batch_drops_the_update_whole():
-    trainer = make_trainer(tf.float16)
+    module = new_module(tf.float16)
     good = random_batch(4)
-    step = trainer.compile_step(good, 2)
-    before = trainer.state()
-    step(good._replace(token_weights=good.token_weights * np.float32([[1e6], [1], [1], [1]])), 1e-3)
-    changed = {name for name, values in trainer.state().items() if (values != before[name]).any()}
+    before = module.state()
+    bad = good._replace(token_weights=good.token_weights * np.float32([[1e6], [1], [1], [1]]))
+    module.train_step(bad, 2, 1e-3)
+    changed = {name for name, values in module.state().items() if (values != before[name]).any()}
     assert changed == {"loss_scale/scale", "loss_scale/overflow_streak", "tallies/skipped"}
-    assert trainer.read().loss_scale == INITIAL_SCALE / 2
+    assert module.read().loss_scale == INITIAL_SCALE / 2
 
-    trainer.loss_scale.scale.assign(8)
-    step(good, 1e-3)
-    metric_sums = trainer.read().metric_sums
-    assert (metric_sums["updates"], metric_sums["skipped"], trainer.overflow_streak()) == (1, 0, 0)
+    module.loss_scale.scale.assign(8)
+    module.train_step(good, 2, 1e-3)
+    metric_sums = module.read().metric_sums
+    assert (metric_sums["updates"], metric_sums["skipped"], module.overflow_streak()) == (1, 0, 0)
     assert 20 < metric_sums["total_loss"] < 60
 
 
 def test_gradients_are_clipped_to_their_global_norm():
-    trainer = make_trainer(settings=replace(SETTINGS, clip_norm=0.5))
-    train(trainer, 4, steps=1)
-    moments = [moment.numpy().ravel() for moment in trainer.optimizer.first_moments.values()]
-    assert trainer.read().metric_sums["grad_norm"] > 1
+    module = new_module(settings=replace(SETTINGS, clip_norm=0.5))
+    train(module, 4, steps=1)
+    moments = [moment.numpy().ravel() for moment in module.optimizer.first_moments.values()]
+    assert module.read().metric_sums["grad_norm"] > 1
     assert np.linalg.norm(np.concatenate(moments)) / (1 - SETTINGS.beta1) == pytest.approx(
         0.5, 1e-4
     )
 
 
-def with_memory_for(trainer, rows, monkeypatch):
-    compile_step = trainer.compile_step
-
-    def limited(example, micro_batch):
-        if micro_batch > rows:
+def with_memory_for(module, rows, monkeypatch):
+    def limited(batch, real=module.forward_backward):
+        if batch.specs.ids.shape[0] > rows:
             raise tf.errors.ResourceExhaustedError(None, None, "OOM")
-        return compile_step(example, micro_batch)
+        real(batch)
 
-    monkeypatch.setattr(trainer, "compile_step", limited)
-    return trainer
+    monkeypatch.setattr(module, "forward_backward", limited)
+    return module
 
 
-def test_a_rehearsal_halves_the_micro_batch_until_it_fits_and_changes_nothing(monkeypatch, capsys):
-    trainer = with_memory_for(make_trainer(), 5, monkeypatch)
-    before = trainer.state()
-    rehearsed = find_micro_batch(trainer, random_batch(16), 16, seconds=0)
-    assert rehearsed.step.micro_batch == 4
+def test_the_timing_halves_the_micro_batch_until_it_fits_and_changes_nothing(monkeypatch, capsys):
+    module = with_memory_for(new_module(), 5, monkeypatch)
+    before = module.state()
+    timing = find_micro_batch(module, random_batch(16), 16, seconds=0)
+    assert timing.micro_batch == 4
     assert "micro-batch of 16 at length 16 does not fit" in capsys.readouterr().err
-    assert all((values == before[name]).all() for name, values in trainer.state().items())
+    assert all((values == before[name]).all() for name, values in module.state().items())
 
 
 def test_a_row_that_does_not_fit_is_an_error(monkeypatch):
     with pytest.raises(UserError, match="micro-batch of 1 at length 16"):
         find_micro_batch(
-            with_memory_for(make_trainer(), 0, monkeypatch), random_batch(4), 4, seconds=0
+            with_memory_for(new_module(), 0, monkeypatch), random_batch(4), 4, seconds=0
         )
 
 
@@ -203,11 +197,10 @@ def test_a_row_that_does_not_fit_is_an_error(monkeypatch):
 def test_every_size_trains_with_finite_losses_in_every_precision(size, dtype):
     model, settings = load_config(size).model, recipe()
     weights = initial_weights(model, settings, np.ones(len(VOCABULARY)), 0)
-    trainer = TrainModule(ElectraLoss(model, settings, dtype), weights, xla=False)
-    trainer.loss_scale.scale.assign(64)
+    module = TrainModule(ElectraLoss(model, settings, dtype), weights, xla=False)
+    module.loss_scale.scale.assign(64)
     batch = random_batch(1, 8)
-    step = trainer.compile_step(batch, 1)
     for _ in range(2):
-        step(batch, model.adamw_rate)
-    metric_sums = trainer.read().metric_sums
+        module.train_step(batch, 1, model.adamw_rate)
+    metric_sums = module.read().metric_sums
     assert metric_sums["updates"] == 2 and np.isfinite(metric_sums["total_loss"])
