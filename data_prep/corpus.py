@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 from data_prep.common.console import progress, say, warn
-from data_prep.common.cores import all_cores
+from data_prep.common.cores import MAX_WORKERS, all_cores
 from data_prep.common.errors import UserError
 from data_prep.common.pool import map_in_workers
 from data_prep.readers import find_reader
@@ -37,8 +37,13 @@ class Corpus:
         output: Path | None = None,
     ) -> None:
         """`names` are files, folders, URLs or `-`. A folder is read without the `output` in it."""
+        if workers and workers > MAX_WORKERS:
+            raise UserError(f"--workers must be from 1 to {MAX_WORKERS:,}, not {workers}.")
         self.names = [str(name) for name in names]
-        self.files = [file for name in self.names for file in _expand(name, output)]
+        found = [(name, file) for name in self.names for file in _expand(name, output)]
+        self.files = [file for _, file in found]
+        self.given = [name for name, _ in found]
+        """For each file, the name that led to it."""
         self.regular_files = [Path(name) for name in self.files if not _is_stream(name)]
         self.streams = list(filter(_is_stream, self.files))
         self._convention = convention
@@ -91,7 +96,7 @@ class Corpus:
     def _cut(self, label: str) -> Generator[Batch, None, None]:
         total = None if self.streams else sum(f.stat().st_size for f in self.regular_files)
         with progress(label, "B", total) as advance:
-            for name in self.files:
+            for number, name in enumerate(self.files):
                 with open_source(name, allow_truncated=self._allow_truncated) as source:
                     reader = find_reader(source, self._convention)
                     if len(self.files) > 1 and (reason := reader.reason_to_skip(source)):
@@ -103,6 +108,7 @@ class Corpus:
                     for batch in reader.cut(source):
                         advance(source.consumed - shown)
                         shown = source.consumed
+                        batch.file_number = number
                         yield batch
 
     def _replay(self) -> Generator[Batch, None, None]:

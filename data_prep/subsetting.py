@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final, Literal
 
 from data_prep.common.console import say, warn
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, quoted
 from data_prep.common.files import check_output_file
 from data_prep.folders import corpus_path, data_folder, find_dump
 from data_prep.sources import is_url
@@ -19,6 +19,7 @@ from data_prep.wiki.wikimedia import WIKIMEDIA, locate_dump
 from data_prep.wiki.writing import is_subset
 
 ALL: Final = "all"
+MAX_SEED = 2**64 - 1
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ def subset(asked: SubsetRequest) -> Path:
     sieve = Sieve(read_titles(asked.titles) if asked.titles else (), asked.category)
     _check_output(out, [*asked.sources, asked.titles, asked.index])
     if not asked.out and out.exists() and out.stat().st_size and not is_subset(out):
-        raise UserError(f"This command did not write {out}. To replace it, pass --out {out}.")
+        raise UserError(
+            f"This command did not write {out}. To replace it, pass --out {quoted(out)}."
+        )
     sources = list(asked.sources) or [_default_source(asked, out)]
     for name in sources:
         say(f"Reading {'standard input' if name == '-' else name}")
@@ -74,6 +77,8 @@ def _check_flags(asked: SubsetRequest) -> None:
         raise UserError("--sample random needs --pages N, the size of the sample.")
     if asked.seed is not None and asked.sample != "random":
         raise UserError("--seed has no effect on the first articles. Add --sample random.")
+    if abs(asked.seed or 0) > MAX_SEED:
+        raise UserError(f"--seed is too long. Give one from -{MAX_SEED} to {MAX_SEED}.")
     if asked.sources and (asked.wiki or asked.mirror or asked.date):
         raise UserError("--wiki, --mirror and --date take the place of a SOURCE. Give only one.")
     if asked.index and len(asked.sources) > 1:
@@ -138,7 +143,9 @@ def page_count(text: str) -> int | Literal["all"]:
     if text.lower() == ALL:
         return ALL
     if not re.fullmatch(r"[1-9][0-9]{0,2}(?:[,_]?[0-9]{3}){0,4}", text):
-        raise UserError(f"--pages: {text!r} is not a whole number above 0, or `all`")
+        raise UserError(
+            f"--pages: {text!r} is not a whole number above 0 and under 10^15, or `all`"
+        )
     return int(text.replace(",", ""))
 
 

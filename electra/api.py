@@ -125,12 +125,15 @@ def build(
     cased: bool = False,
     seq_lens: Sequence[int] = (128, 512),
     held_out: float | None = None,
+    dedup: Literal["exact", "near", "none"] = "exact",
+    exclude: Location | Sequence[Location] = (),
     format: Literal["packed", "nvidia"] = "packed",
     workers: int | None = None,
 ) -> Shards:
     """Tokenize and pack text into shards, as `data_prep build` does."""
     if format not in RECORD_FORMATS:
         raise UserError(f"--format cannot be {format!r}. Give {' or '.join(RECORD_FORMATS)}.")
+    excluded = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
     made = build_shards(
         [os.fspath(each) for each in sources],
         out=_path(out),
@@ -139,6 +142,8 @@ def build(
         seq_lens=[parse_count(str(each), "--seq-len") for each in seq_lens],
         cased=bool(cased),
         held_out=BuildSettings.held_out if held_out is None else float(held_out),
+        dedup=dedup,
+        exclude=[os.fspath(each) for each in excluded],
         record_format=format,
     )
     say(as_text(made))

@@ -1,14 +1,20 @@
 """One build, from the corpus to the published folder."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 
 import numpy as np
 
 from data_prep.build.current import Stamp
+from data_prep.build.dropped import write_dropped
+from data_prep.build.duplicates import NEAR
+from data_prep.build.exclusion import Exclusion
+from data_prep.build.exclusion_files import ExclusionFiles
 from data_prep.build.fit import Fit
+from data_prep.build.selection import count_by_file, select_documents
 from data_prep.build.settings import Settings
-from data_prep.build.split import Split, split_documents
+from data_prep.build.split import Split
 from data_prep.build.spool import Spool
 from data_prep.build.staging import Staging
 from data_prep.build.writing import SetWriter, default_shards
@@ -16,7 +22,7 @@ from data_prep.common.console import progress, say, warn
 from data_prep.common.errors import UserError
 from data_prep.corpus import Corpus
 from data_prep.manifest import HELD_OUT, TRAIN, Manifest, RowSet
-from data_prep.manifest.schema import COUNTS_FILE, StoredFile
+from data_prep.manifest.schema import COUNTS_FILE, DROPPED_FILE, StoredFile
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.corpus import vocabulary_for
 from data_prep.vocab.vocabulary import VOCAB_FILE
@@ -27,6 +33,7 @@ LOPSIDED_TOKENS = 10_000
 
 def assemble(
     corpus: Corpus,
+    excluded: ExclusionFiles,
     stamps: list[Stamp],
     settings: Settings,
     vocabulary: Vocabulary | None,
@@ -34,6 +41,7 @@ def assemble(
     tokenizer: str,
 ) -> Manifest:
     """`vocabulary` is None where one is to be trained."""
+    exclusion = Exclusion.of(excluded.texts(), staging.work) if settings.exclude else None
     vocabulary = vocabulary or _train_vocabulary(corpus, settings, staging)
     own_files = [COUNTS_FILE]
     if not _is_in_place(vocabulary, staging):
@@ -42,19 +50,27 @@ def assemble(
         own_files.append(VOCAB_FILE)
 
     spool = Spool(staging.work, vocabulary)
-    stats = spool.fill(corpus, tokenizer)
+    stats = spool.fill(corpus, tokenizer, exclusion, near=settings.dedup == NEAR)
     entries = spool.entries()
     lengths = entries["tokens"]
-    split = split_documents(entries["hash"], lengths, settings.held_out)
+    selection = select_documents(entries, spool.signatures, settings)
+    split = selection.split
     if not split.train.any():
         staging.abandon()
+        if entries["excluded"].any():
+            raise UserError(f"--exclude leaves nothing of {corpus}. Give it only the test sets.")
         raise corpus.no_text()
+    if selection.reasons.any():
+        write_dropped(staging.work / DROPPED_FILE, spool.labels, selection)
+        own_files.append(DROPPED_FILE)
 
     counts = np.zeros(len(vocabulary), np.int64)
     for chunk in spool.stream(lengths, split.train):
         counts += np.bincount(chunk, minlength=len(vocabulary))
     counts[vocabulary.sep_id] = 0
-    np.save(staging.work / COUNTS_FILE, counts)
+    # Given a file, NumPy would hide why a write failed.
+    np.save(saved := io.BytesIO(), counts)
+    (staging.work / COUNTS_FILE).write_bytes(saved.getvalue())
     fit = Fit.of(vocabulary, counts)
     if advice := fit.advice(vocabulary, was_trained=bool(settings.size_to_train)):
         warn(advice)
@@ -63,7 +79,6 @@ def assemble(
     documents = {name: int(chosen.sum()) for name, chosen in sides.items()}
     text_tokens = {name: int(lengths[chosen].sum()) for name, chosen in sides.items()}
     _warn_if_lopsided(text_tokens, documents, settings.held_out)
-    streams = [{"path": name} for name in corpus.streams]
     manifest = Manifest(
         staging.folder,
         staging.fingerprint,
@@ -76,11 +91,16 @@ def assemble(
         vocab_file=VOCAB_FILE,
         vocab_sha256=vocabulary.sha256,
         other_files=tuple(StoredFile.of(staging.work / name, staging.work) for name in own_files),
-        sources=[{"path": s.path, "size": s.size, "sha256": s.sha256} for s in stamps] + streams,
+        sources=_sources(corpus, stamps, count_by_file(entries, split, len(corpus.files))),
         settings=asdict(settings),
         counts={
             **stats.to_json(),
-            "dropped_documents": split.dropped,
+            "dropped_documents": selection.dropped,
+            **(
+                {"excluded_paragraphs": exclusion.account(spool.excluded_paragraphs)}
+                if exclusion
+                else {}
+            ),
             "documents": documents,
             "text_tokens": text_tokens,
             **asdict(fit),
@@ -88,6 +108,20 @@ def assemble(
     )
     staging.publish(manifest)
     return Manifest.read(staging.folder)
+
+
+def _sources(
+    corpus: Corpus, stamps: list[Stamp], counts: Iterable[dict[str, int]]
+) -> list[dict[str, object]]:
+    regular, streams = iter(stamps), set(corpus.streams)
+    sources = []
+    for name, given, counted in zip(corpus.files, corpus.given, counts, strict=True):
+        source: dict[str, object] = {"path": name}
+        if name not in streams:
+            stamp = next(regular)
+            source = {"path": stamp.path, "size": stamp.size, "sha256": stamp.sha256}
+        sources.append({**source, "given": given, **counted})
+    return sources
 
 
 def _warn_if_lopsided(tokens: dict[str, int], documents: dict[str, int], asked: float) -> None:

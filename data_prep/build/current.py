@@ -1,6 +1,6 @@
 """The data folder: its default input, its current set of shards, and what that was built from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from data_prep.common.console import progress
@@ -34,6 +34,8 @@ class Current:
     """Absolute paths as given; none if a stream was among them, which cannot be read again."""
     is_default_input: bool
     stamps: list[Stamp]
+    """Of the sources' files, then of those in `exclude`."""
+    exclude: list[str] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
@@ -51,7 +53,8 @@ class Current:
         saved = read_versioned_json(path, FORMAT_VERSION, _FIX)
         try:
             stamps = [Stamp(**stamp) for stamp in saved["stamps"]]
-            return cls(saved["name"], saved["sources"], saved["is_default_input"], stamps)
+            exclude = saved.get("exclude", [])
+            return cls(saved["name"], saved["sources"], saved["is_default_input"], stamps, exclude)
         except (KeyError, TypeError):
             raise UserError(f"{path} is damaged. {_FIX}") from None
 

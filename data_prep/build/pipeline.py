@@ -11,6 +11,7 @@ from typing import Any
 from data_prep.build import current as data
 from data_prep.build.assembly import assemble
 from data_prep.build.current import Current, Stamp
+from data_prep.build.exclusion_files import ExclusionFiles
 from data_prep.build.settings import Settings
 from data_prep.build.staging import Staging
 from data_prep.common.console import say, warn
@@ -55,7 +56,7 @@ def ensure_shards(vocab: str, seq_lens: Sequence[int]) -> Manifest:
 def _refresh(current: Current, vocab: str, seq_lens: Sequence[int]) -> Manifest:
     sources = [] if current.is_default_input else current.sources
     if not current.folder.exists() and (sources or current.is_default_input):
-        return build(sources, vocab=vocab, seq_lens=seq_lens)
+        return build(sources, vocab=vocab, seq_lens=seq_lens, exclude=current.exclude)
     manifest = open_shards(current.folder)
     if (stamps := _changed_sources(current)) is None:
         return manifest
@@ -83,10 +84,11 @@ def _changed_sources(current: Current) -> list[Stamp] | None:
     names = [str(data.default_input() or "")] if current.is_default_input else current.sources
     if not names:
         return None
-    if not all(name and Path(name).exists() for name in names):
+    if not all(name and Path(name).exists() for name in [*names, *current.exclude]):
         warn(f"the sources of {current.folder} are no longer all there. Using it as it is.")
         return None
     files = Corpus(names, output=data.shards_folder()).regular_files
+    files += ExclusionFiles(current.exclude).regular_files
     stamps = data.stamp_files(files, current.stamps)
     if [stamp.sha256 for stamp in stamps] != [stamp.sha256 for stamp in current.stamps]:
         return stamps
@@ -117,8 +119,10 @@ def _build(
     )
     if not vocabulary and not settings.size_to_train:
         vocabulary = load_vocabulary(settings.vocab, settings.cased)
-    stamps = data.stamp_files(corpus.regular_files, known_stamps or _known_stamps())
-    fingerprint = _fingerprint(corpus, stamps, settings, vocabulary)
+    excluded = ExclusionFiles(settings.exclude)
+    files = [*corpus.regular_files, *excluded.regular_files]
+    stamps = data.stamp_files(files, known_stamps or _known_stamps())
+    fingerprint = _fingerprint(corpus, excluded, stamps, settings, vocabulary)
     folder = out or data.shards_folder() / fingerprint
 
     manifest = _already_built(folder, fingerprint)
@@ -127,14 +131,16 @@ def _build(
         with staging.held():
             # Another build may have done it while this one waited.
             manifest = _already_built(folder, fingerprint) or assemble(
-                corpus, stamps, settings, vocabulary, staging, tokenizer
+                corpus, excluded, stamps, settings, vocabulary, staging, tokenizer
             )
     else:
         say(f"The shards of {corpus} are already built.")
     if not out:
         paths = [] if corpus.streams else [str(Path(name).absolute()) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
-        Current(fingerprint, paths, is_default, stamps).write()
+        if excluded.streams:
+            paths, is_default = [], False
+        Current(fingerprint, paths, is_default, stamps, list(settings.exclude)).write()
     return manifest
 
 
@@ -146,13 +152,23 @@ def _known_stamps() -> list[Stamp]:
 
 
 def _fingerprint(
-    corpus: Corpus, stamps: list[Stamp], settings: Settings, vocabulary: Vocabulary | None
+    corpus: Corpus,
+    excluded: ExclusionFiles,
+    stamps: list[Stamp],
+    settings: Settings,
+    vocabulary: Vocabulary | None,
 ) -> str:
     """By content, not by name or time. A stream's content is not known yet, so it is always new."""
     if vocabulary:
         settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased)
-    content = secrets.token_hex() if corpus.streams else [stamp.sha256 for stamp in stamps]
-    return fingerprint_of(version("electra-pretraining"), content, asdict(settings))
+    has_streams = corpus.streams or excluded.streams
+    content = secrets.token_hex() if has_streams else [stamp.sha256 for stamp in stamps]
+    asked = asdict(settings) | {"exclude": len(excluded.regular_files)}
+    # A setting that the first release lacked counts only where it is used, so its sets stay fresh.
+    for name in ("dedup", "exclude"):
+        if getattr(settings, name) == getattr(Settings, name):
+            del asked[name]
+    return fingerprint_of(version("electra-pretraining"), content, asked)
 
 
 def _already_built(folder: Path, fingerprint: str) -> Manifest | None:

@@ -1,14 +1,18 @@
 """What a build was asked for."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from data_prep.build.duplicates import DEDUP_MODES, EXACT
 from data_prep.common.errors import UserError, unknown_name
 from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
+from data_prep.sources import is_url
 from data_prep.vocab import DEFAULT_VOCABULARY
 from data_prep.vocab.training import check_size
 
 RECORD_FORMATS = ("packed", "nvidia")
+MAX_SHARDS = 99_999
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Settings:
     """Files in each training set. None chooses by size."""
     documents: str = "auto"
     allow_truncated: bool = False
+    dedup: str = EXACT
+    exclude: tuple[str, ...] = ()
+    """Files and folders whose text is kept out."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seq_lens", tuple(sorted(set(self.seq_lens))))
@@ -33,8 +40,13 @@ class Settings:
             raise UserError(f"--seq-len must be from {MIN_SEQ_LEN} to {MAX_SEQ_LEN:,}: {given}.")
         if not 0 <= self.held_out < 1:
             raise UserError(f"--held-out is a share under 1, such as 0.01, not {self.held_out:g}.")
-        if self.shards is not None and self.shards < 1:
-            raise UserError(f"--shards must be at least 1, not {self.shards}.")
+        if self.shards is not None and not 1 <= self.shards <= MAX_SHARDS:
+            raise UserError(f"--shards must be from 1 to {MAX_SHARDS:,}, not {self.shards}.")
+        if self.dedup not in DEDUP_MODES:
+            raise unknown_name("value for --dedup", self.dedup, DEDUP_MODES)
+        # A refresh may run in another folder.
+        names = (n if n == "-" or is_url(n) else str(Path(n).absolute()) for n in self.exclude)
+        object.__setattr__(self, "exclude", tuple(dict.fromkeys(names)))
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)
         if self.documents not in CONVENTIONS:

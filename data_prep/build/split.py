@@ -1,4 +1,4 @@
-"""Which documents are trained on, which are held out, and which are dropped."""
+"""Which documents are trained on, and which are held out."""
 
 from dataclasses import dataclass
 
@@ -16,36 +16,29 @@ class Split:
     train: np.ndarray
     """For each document, whether it is in this set."""
     held_out: np.ndarray
-    dropped: dict[str, int]
 
     @property
     def sides(self) -> dict[str, np.ndarray]:
         return {TRAIN: self.train, HELD_OUT: self.held_out}
 
 
-def split_documents(hashes: np.ndarray, tokens: np.ndarray, share: float) -> Split:
-    """Keep the first of each text, and hold out those with the lowest hashes that fit the share.
+def split_documents(
+    hashes: np.ndarray, tokens: np.ndarray, share: float, closeness: np.ndarray | None = None
+) -> Split:
+    """Hold out the documents with the lowest hashes that fit the share. Some have no tokens.
 
     A hash is as good as a random draw from the whole corpus, and is the same in every build.
+    Documents with some `closeness` to another come last, the closest last of all.
     """
-    by_hash = np.argsort(hashes, kind="stable").astype(np.uint32)
-    with_text = by_hash[tokens[by_hash] > 0]
-    kept = with_text[_starts_run(hashes[with_text])]
+    order = np.argsort(hashes, kind="stable").astype(np.uint32)
+    order = order[tokens[order] > 0]
+    if closeness is not None:
+        order = order[np.argsort(closeness[order], kind="stable")]
     held_out = np.zeros(len(tokens), bool)
-    if share and len(kept) >= 2:
-        goal = min(share * int(tokens[kept].sum()), MAX_HELD_OUT_TOKENS)
-        held_out[kept[_fill(tokens[kept], goal)]] = True
-    train = np.zeros(len(tokens), bool)
-    train[kept] = True
-    dropped = {"duplicate": len(with_text) - len(kept), "no text": len(tokens) - len(with_text)}
-    return Split(train & ~held_out, held_out, dropped)
-
-
-def _starts_run(values: np.ndarray) -> np.ndarray:
-    """With a sort, this does the work of `np.unique` in half the memory."""
-    is_new = np.ones(len(values), bool)
-    is_new[1:] = values[1:] != values[:-1]
-    return is_new
+    if share and len(order) >= 2:
+        goal = min(share * int(tokens.sum()), MAX_HELD_OUT_TOKENS)
+        held_out[order[_fill(tokens[order], goal)]] = True
+    return Split((tokens > 0) & ~held_out, held_out)
 
 
 def _fill(lengths: np.ndarray, goal: float) -> list[int]:

@@ -4,17 +4,21 @@ It is what a killed build resumes from, and it lets duplicates and the held-out 
 over the whole corpus, in a few bytes of memory a document.
 """
 
-import hashlib
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from data_prep.build import minhash
+from data_prep.build.dropped import labels_of
+from data_prep.build.duplicates import content_hashes, hash_of
+from data_prep.build.exclusion import Exclusion
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
 from data_prep.common.files import read_versioned_json, write_json
@@ -25,12 +29,15 @@ from data_prep.records.packed import id_type
 from data_prep.tokenizer import LIBRARIES, Tokenizer, WordPiece, tokenizers_wordpiece
 from data_prep.vocab import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKPOINT_FILE = "checkpoint.json"
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
 CHUNK_TOKENS = 1 << 19
-ENTRY = np.dtype([("hash", "<u8"), ("tokens", "<u4")])
-"""One for each document: a hash of its text, and its length without the [SEP] that follows it."""
+ENTRY = np.dtype(
+    [("hash", "<u8"), ("content", "<u8"), ("tokens", "<u4"), ("file", "<u4"), ("excluded", "?")]
+)
+"""One for each document: hashes of its text as it is and as it is normalised, its length without
+the [SEP] that follows it, the number of its file, and whether `--exclude` took all of it."""
 
 
 class Spool:
@@ -39,26 +46,32 @@ class Spool:
         self._id_type = id_type(len(vocabulary))
         self._ids = folder / "ids.bin"
         self._entries = folder / "documents.bin"
+        self._signatures = folder / "signatures.bin"
+        self.labels = folder / "labels.jsonl"
         self._checkpoint = folder / CHECKPOINT_FILE
+        self.excluded_paragraphs: Counter[str] = Counter()
+        """By the file that they share words with."""
 
-    def fill(self, corpus: Corpus, library: str) -> Stats:
+    def fill(self, corpus: Corpus, library: str, exclusion: Exclusion | None, near: bool) -> Stats:
         """Tokenize what is not here yet. TensorFlow runs only in workers, never in this process."""
-        with self._ids.open("ab") as ids_file, self._entries.open("ab") as entries_file:
-            files: list[BinaryIO] = [ids_file, entries_file]
+        with ExitStack() as stack:
+            paths = self._ids, self._entries, self.labels, self._signatures
+            files: list[BinaryIO] = [stack.enter_context(path.open("ab")) for path in paths]
             done, stats, is_finished = self._resume(files)
             if is_finished:
                 return stats
             results = corpus.map(
                 "Tokenizing",
-                _Encoder(self._vocabulary, tokenizers_wordpiece),
+                _Encoder(self._vocabulary, tokenizers_wordpiece, exclusion, near),
                 skip=done,
-                in_workers=_Encoder(self._vocabulary, LIBRARIES[library]),
+                in_workers=_Encoder(self._vocabulary, LIBRARIES[library], exclusion, near),
             )
             saved = time.monotonic()
             with closing(results):
-                for (ids, entries), batch_stats in results:
-                    ids_file.write(ids.tobytes())
-                    entries_file.write(entries.tobytes())
+                for (parts, excluded), batch_stats in results:
+                    for file, part in zip(files, parts, strict=True):
+                        file.write(part)
+                    self.excluded_paragraphs += excluded
                     stats.add(batch_stats)
                     done += 1
                     if stats.documents and time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
@@ -69,6 +82,9 @@ class Spool:
 
     def entries(self) -> np.ndarray:
         return np.fromfile(self._entries, ENTRY)
+
+    def signatures(self) -> np.ndarray:
+        return np.fromfile(self._signatures, np.uint8).reshape(-1, minhash.SIGNATURE_BYTES)
 
     def stream(self, tokens: np.ndarray, chosen: np.ndarray) -> Iterator[np.ndarray]:
         """The `chosen` documents, each with its [SEP], in chunks. `tokens` has every length."""
@@ -91,16 +107,19 @@ class Spool:
             file.flush()
             os.fsync(file.fileno())
         state = {"batches": batches, "is_finished": is_finished, "tally": stats.to_json()}
+        state["excluded"] = self.excluded_paragraphs
         sizes = [file.tell() for file in files]
         write_json(self._checkpoint, {"format_version": FORMAT_VERSION, "sizes": sizes, **state})
 
     def _resume(self, files: list[BinaryIO]) -> tuple[int, Stats, bool]:
         """Cut the files back to the last checkpoint, or to nothing if there is no sound one."""
-        sizes, resumed = [0, 0], (0, Stats(), False)
+        sizes, resumed = [0] * len(files), (0, Stats(), False)
         with suppress(FileNotFoundError, UserError):
             state = read_versioned_json(self._checkpoint, FORMAT_VERSION, "")
-            if all(file.tell() >= size for file, size in zip(files, state["sizes"], strict=True)):
+            saved = zip(files, state["sizes"], strict=True)
+            if state["format_version"] == FORMAT_VERSION and all(f.tell() >= n for f, n in saved):
                 sizes = state["sizes"]
+                self.excluded_paragraphs = Counter(state["excluded"])
                 resumed = state["batches"], Stats.from_json(state["tally"]), state["is_finished"]
                 say(f"Resuming an unfinished build after {resumed[1].documents:,} documents.")
         for file, size in zip(files, sizes, strict=True):
@@ -110,21 +129,45 @@ class Spool:
 
 
 class _Encoder:
-    """A batch in; its ids and its entries out. The tokenizer is made where it is first used."""
+    """A batch in; its part of each file out. The tokenizer is made where it is first used."""
 
-    def __init__(self, vocabulary: Vocabulary, backend: Callable[[Vocabulary], WordPiece]) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        backend: Callable[[Vocabulary], WordPiece],
+        exclusion: Exclusion | None,
+        near: bool,
+    ) -> None:
         self._vocabulary = vocabulary
         self._backend = backend
+        self._exclusion = exclusion
+        self._near = near
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         return Tokenizer(self._vocabulary, self._backend(self._vocabulary))
 
-    def __call__(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        texts = batch.texts()
+    def __call__(self, batch: Batch) -> tuple[tuple[bytes, ...], Counter[str]]:
+        documents = list(batch.documents())
+        strings = [document.text for document in documents]
+        emptied: dict[int, str] = {}
+        excluded: Counter[str] = Counter()
+        if self._exclusion:
+            strings, emptied, excluded = self._exclusion.apply(strings, batch.stats)
+        # JSON can spell half a character, which is left out.
+        texts = [text.encode(errors="ignore") for text in strings]
         ids, lengths = self._tokenizer.encode(texts)
-        entries = np.empty(len(texts), ENTRY)
-        hashes = (int.from_bytes(hashlib.sha256(text).digest()[:8], "little") for text in texts)
-        entries["hash"] = np.fromiter(hashes, np.uint64)
+
+        entries = np.zeros(len(texts), ENTRY)
+        entries["hash"] = np.fromiter(map(hash_of, texts), np.uint64)
+        entries["content"] = content_hashes(strings, ids, lengths, self._vocabulary.unk_id)
         entries["tokens"] = lengths
-        return np.insert(ids, np.cumsum(lengths), self._vocabulary.sep_id), entries
+        entries["file"] = batch.file_number
+        entries["excluded"][list(emptied)] = True
+        parts = (
+            np.insert(ids, np.cumsum(lengths), self._vocabulary.sep_id).tobytes(),
+            entries.tobytes(),
+            labels_of(batch.source, documents, emptied),
+            minhash.signatures_of(strings, entries["content"]) if self._near else b"",
+        )
+        return parts, excluded

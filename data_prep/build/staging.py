@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from data_prep.build.spool import CHECKPOINT_FILE
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, writing_to
 from data_prep.common.files import read_versioned_json, write_json
 from data_prep.common.locks import lock
 from data_prep.manifest import Manifest
@@ -43,7 +43,8 @@ class Staging:
                     shutil.rmtree(other)
             self.work.mkdir(exist_ok=True)
             try:
-                yield
+                with writing_to(self.folder):
+                    yield
             finally:
                 if not (self.work / CHECKPOINT_FILE).exists() and not self._journal.exists():
                     shutil.rmtree(self.work)

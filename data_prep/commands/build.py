@@ -7,8 +7,9 @@ import argparse
 from pathlib import Path
 
 from data_prep.build import build
-from data_prep.build.settings import RECORD_FORMATS, Settings
-from data_prep.commands.options import add_corpus_arguments, positive
+from data_prep.build.duplicates import DEDUP_MODES
+from data_prep.build.settings import MAX_SHARDS, RECORD_FORMATS, Settings
+from data_prep.commands.options import add_corpus_arguments, up_to
 from data_prep.common.console import say
 from data_prep.summary import as_text
 from data_prep.tokenizer import DEFAULT_LIBRARY, LIBRARIES
@@ -48,13 +49,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="share of the tokens kept for evaluation, up to a million (default: %(default)s)",
     )
     parser.add_argument(
+        "--dedup",
+        choices=DEDUP_MODES,
+        default=Settings.dedup,
+        help="which copies of an earlier document to drop: exact ones, or also near ones, whose "
+        "runs of 5 words have a Jaccard index of about 0.7 or more (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--exclude",
+        nargs="+",
+        default=(),
+        metavar="FILE",
+        help="test sets or corpora: drop each paragraph that shares 13 words in a row with them",
+    )
+    parser.add_argument(
         "--format",
         choices=RECORD_FORMATS,
         default=Settings.record_format,
         help="nvidia is what NVIDIA's and Google's trainers read (default: %(default)s)",
     )
     parser.add_argument(
-        "--shards", type=positive, metavar="N", help="files in a training set (default: by size)"
+        "--shards",
+        type=up_to(MAX_SHARDS),
+        metavar="N",
+        help="files in a training set (default: by size)",
     )
     parser.add_argument(
         "--tokenizer",
@@ -75,6 +93,8 @@ def run(args: argparse.Namespace) -> None:
         seq_lens=args.seq_len,
         cased=args.cased,
         held_out=args.held_out,
+        dedup=args.dedup,
+        exclude=args.exclude,
         record_format=args.format,
         shards=args.shards,
         documents=args.documents,

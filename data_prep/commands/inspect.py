@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_prep.build.current import current_shards, shards_folder
-from data_prep.commands.options import positive
+from data_prep.build.dropped import read_dropped
+from data_prep.commands.options import up_to
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
 from data_prep.manifest import Manifest, open_shards, verify_shards
 from data_prep.manifest.schema import STAGING_FOLDER
 from data_prep.records import RowReader
-from data_prep.summary import as_json, as_text, sources_of
+from data_prep.summary import as_json, as_text, dropped_as_text, sources_of
+
+MAX_SHOWN_ROWS = 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--verify", action="store_true", help="check every byte of every file")
     parser.add_argument(
-        "--show", type=positive, metavar="N", help="print the first N rows of each set as text"
+        "--show",
+        type=up_to(MAX_SHOWN_ROWS),
+        metavar="N",
+        help="print the first N rows of each set as text",
+    )
+    parser.add_argument(
+        "--dropped",
+        action="store_true",
+        help="list the documents that were dropped, and why; with --json, as one object a line",
     )
 
 
@@ -33,6 +44,12 @@ def run(args: argparse.Namespace) -> None:
     if args.verify:
         verify_shards(manifest)
         say(f"Verified {len(manifest.stored_files()):,} files.")
+    if args.dropped:
+        if args.show:
+            raise UserError("--dropped lists documents, and --show prints rows. Give only one.")
+        for document in read_dropped(manifest):
+            print(json.dumps(document) if args.json else dropped_as_text(document))
+        return
     rows = list(_first_rows(manifest, args.show)) if args.show else []
     others = {} if args.folder else dict(_other_sets(manifest))
 

@@ -1,7 +1,9 @@
 """The options that several commands share."""
 
 import argparse
+from collections.abc import Callable
 
+from data_prep.common.cores import MAX_WORKERS
 from data_prep.common.files import check_output_file
 from data_prep.corpus import Corpus
 from data_prep.readers.text import CONVENTIONS
@@ -28,7 +30,10 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
         help="use what comes before the fault in a damaged or cut-off compressed file",
     )
     parser.add_argument(
-        "--workers", type=positive, metavar="N", help="worker processes (default: one a core)"
+        "--workers",
+        type=up_to(MAX_WORKERS),
+        metavar="N",
+        help="worker processes (default: one a core)",
     )
 
 
@@ -42,6 +47,18 @@ def open_corpus(args: argparse.Namespace) -> Corpus:
         workers=args.workers,
         output=args.out,
     )
+
+
+def up_to(most: int) -> Callable[[str], int]:
+    """The type of an option that takes a whole number."""
+
+    def convert(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 100 and 1 <= int(text) <= most):
+            limits = f"from 1 to {most:,}"
+            raise argparse.ArgumentTypeError(f"must be a whole number {limits}, not {text[:40]!r}")
+        return int(text)
+
+    return convert
 
 
 def positive(text: str) -> int:

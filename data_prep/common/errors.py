@@ -1,7 +1,13 @@
 """The error that a user can mend."""
 
-from collections.abc import Iterable
+import errno
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class UserError(Exception):
@@ -11,8 +17,35 @@ class UserError(Exception):
 def as_user_error(error: UserError | OSError) -> UserError:
     if isinstance(error, UserError):
         return error
+    if isinstance(error, FileNotFoundError) and _current_folder_is_gone():
+        return UserError("The current folder has been deleted. Change to one that exists, with cd.")
     where = f"{error.filename}: " if error.filename else ""
-    return UserError(f"{where}{error.strerror or error}. Mend that and run the command again.")
+    fix = "Make room there, or write elsewhere," if error.errno in _NO_ROOM else "Mend that"
+    return UserError(f"{where}{error.strerror or error}. {fix} and run the command again.")
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Name `path` if its disk is full, since a failed write does not know its file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+def quoted(path: object) -> str:
+    """For a command that the user may paste into a shell."""
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def _current_folder_is_gone() -> bool:
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, writing_to
+from data_prep.common.partials import partial_file
 
 
 @contextmanager
@@ -15,16 +16,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its name only once every byte is on disk."""
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the name of a file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
+    with writing_to(path), partial_file(path) as partial:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def cache_home() -> Path:

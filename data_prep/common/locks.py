@@ -9,19 +9,22 @@ from typing import BinaryIO
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
 
+_MOST_MISSES = 100
+
 
 def lock(path: Path, busy: str, *, wait: bool = False) -> BinaryIO:
     """An open file whose lock is held until it is closed, or the process is killed.
 
     If another process holds the lock, `busy` is the error, or with `wait` what is said meanwhile.
     """
+    misses = 0
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             file = path.open("ab")
         except FileNotFoundError:
-            if path.is_symlink():
-                raise  # It leads nowhere, and would on every try.
+            if (misses := misses + 1) == _MOST_MISSES:
+                raise  # As with a link that leads nowhere, no try will do better.
             continue  # The last holder has just deleted the folder.
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

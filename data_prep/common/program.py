@@ -21,8 +21,27 @@ GATHERS = "gathers"
 """The default by which a command names a list of words that may also follow its options."""
 
 
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last value of a repeated flag, and drop the others in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if option_string and self in parser.given:
+            if self.nargs not in ("+", "*"):
+                raise argparse.ArgumentError(self, "given twice, but takes one value. Keep one.")
+            values = [*getattr(namespace, self.dest), *values]
+        parser.given.add(self)
+        setattr(namespace, self.dest, values)
+
+
 class _CommandParser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.given: set[argparse.Action] = set()
+        self.register("action", None, _StoreOnce)
+        self.register("action", "store", _StoreOnce)
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        self.given.clear()
         # Before Python 3.12, argparse closes a list of any length at the first option.
         parsed, rest = super().parse_known_args(args, namespace)
         if not (name := self.get_default(GATHERS)):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from data_prep.common.console import progress
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, quoted
 from data_prep.manifest.foreign import find_foreign_records, open_foreign
 from data_prep.manifest.schema import (
     MANIFEST_FILE,
@@ -36,10 +36,11 @@ def open_shards(folder: Path) -> Manifest:
     if folder.is_dir() and any(folder.iterdir()):
         raise UserError(
             f"{folder} holds no shards. If it holds your text, make them with `data_prep build "
-            f"{folder}`, and they become the default."
+            f"{quoted(folder)}`, and they become the default."
         )
     problem = "holds no shards" if folder.exists() else "does not exist"
-    raise UserError(f"{folder} {problem}. Make them with `data_prep build SOURCE --out {folder}`.")
+    command = f"data_prep build SOURCE --out {quoted(folder)}"
+    raise UserError(f"{folder} {problem}. Make them with `{command}`.")
 
 
 def verify_shards(manifest: Manifest) -> None:

@@ -17,6 +17,7 @@ from data_prep.vocab import DEFAULT_VOCABULARY, Vocabulary, load_vocabulary
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 COUNTS_FILE = "token_counts.npy"
+DROPPED_FILE = "dropped.jsonl"
 STAGING_FOLDER = ".building"
 TRAIN, HELD_OUT = "train", "held_out"
 REBUILD = "Rebuild the shards with `data_prep build`."

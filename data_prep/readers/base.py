@@ -36,6 +36,8 @@ class Batch:
     first_line: int = 1
     stats: Stats = field(default_factory=Stats)
     """Filled in by `documents`."""
+    file_number: int = 0
+    """Which of the corpus's files it comes from."""
 
     def documents(self) -> Iterator[Document]:
         for document in self.reader.parse(self):

@@ -3,8 +3,10 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any, BinaryIO, Protocol, cast
 
+from data_prep.common.errors import writing_to
 from data_prep.sources.chunks import CHUNK_BYTES, Chunks
 
 
@@ -47,7 +49,7 @@ def open_seekable(stored: Stored, chunks: Iterator[bytes]) -> Iterator[IO[bytes]
         stored.file.seek(0)
         yield stored.file
         return
-    with tempfile.TemporaryFile() as copy:
+    with writing_to(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as copy:
         copy.writelines(chunks)
         copy.seek(0)
         yield copy

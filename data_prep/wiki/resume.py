@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from data_prep.common.console import progress, say, warn
+from data_prep.common.errors import writing_to
 from data_prep.common.files import read_versioned_json, write_json
 from data_prep.common.locks import lock
 from data_prep.sources import DamagedSource
@@ -110,7 +111,8 @@ def work_folder(out: Path) -> Iterator[WorkFolder]:
     with lock(work.path / "lock", f"Another run is writing {out}. Wait, or give another --out."):
         resumable = False
         try:
-            yield work
+            with writing_to(work.path):
+                yield work
         except BaseException as error:
             has_work = work.checkpoint.exists() or work.downloads.exists()
             resumable = has_work and not isinstance(error, DamagedSource)

@@ -4,17 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
 from pydantic import TypeAdapter
 
-from data_prep.common.cores import usable_cores
+from data_prep.common.cores import usable_cores, usable_memory
 from data_prep.common.errors import UserError
 from electra.config import library
 from electra.config.schema import Job
 
 CORE_TFLOPS = {"fp32": 0.08, "bf16": 0.3}
 """Round figures for one server core. They serve only until a step has been timed."""
-_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -117,17 +115,9 @@ def this_cpu(workers: int = 1) -> Device:
     native = ["fp32", "bf16"] if flags & {"avx512_bf16", "amx_bf16"} else ["fp32"]
     return Device(
         name=f"this CPU ({cores} {'core' if cores == 1 else 'cores'})",
-        memory_gb=_memory_bytes() / 1e9 / workers,
+        # All of it rather than what is free, so that a resume picks the same micro-batch.
+        memory_gb=usable_memory() / 1e9 / workers,
         tflops={precision: cores * CORE_TFLOPS[precision] for precision in native},
         cores=cores,
         peak_is_known=False,
     )
-
-
-def _memory_bytes() -> int:
-    """All of it rather than what is free, so that a resume picks the same micro-batch."""
-    limits = [psutil.virtual_memory().total]
-    for path in _MEMORY_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)

@@ -10,7 +10,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from data_prep.common.cgroups import cpu_limits
 from data_prep.common.console import warn
+from data_prep.common.cores import usable_cores
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import quiet_start_up
 from electra.config import library
@@ -76,9 +78,11 @@ def start_for(job: Job, workers: int = 1) -> Hardware:
 
 def start_on(hardware: Hardware, one_replica_per_core: bool = False) -> Hardware:
     """Threads are set once for a process, so this comes after the plan and before any operation."""
-    if one_replica_per_core and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
+    # Left alone, TensorFlow takes a thread for each of the host's cores, whatever the quota.
+    if (one_replica_per_core or cpu_limits()) and not os.environ.get("TF_NUM_INTRAOP_THREADS"):
+        threads = 1 if one_replica_per_core else usable_cores()
         with suppress(RuntimeError):  # A program of the user's has run something already.
-            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
     with quiet_start_up():
         tf.config.experimental.enable_tensor_float_32_execution(hardware.precision != "fp32")
         # On a CPU, rewriting the graph takes seconds, and the step is no faster for it.

@@ -143,7 +143,8 @@ def test_a_vocabulary_that_fits_badly_is_a_warning_with_the_fix(text, capsys):
     ["--seq-len 2", "--held-out 1", "--held-out nan", "--vocab train:8k", "--vocab train:3"],
 )
 def test_bad_settings_are_refused_before_any_work(flags):
-    assert data_prep("build", save_text(["a"]), "--vocab", "train:99", *flags.split()) == 1
+    vocab = [] if "--vocab" in flags else ["--vocab", "train:99"]
+    assert data_prep("build", save_text(["a"]), *vocab, *flags.split()) == 1
     assert not Path("data").exists()
 
 

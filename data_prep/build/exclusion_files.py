@@ -1,0 +1,89 @@
+"""All the text of the files given to `--exclude`, under whichever key or column it lies."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from data_prep.common.errors import UserError
+from data_prep.corpus import Corpus
+from data_prep.readers.base import AUTO
+from data_prep.readers.lines import text_head
+from data_prep.readers.wiki import WikiReader
+from data_prep.readers.wikiextractor import WikiExtractorReader
+from data_prep.sources import Source, open_source
+
+_TEXTS_AT_ONCE = 2000
+_JSON = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|\[\s*"[^\n]*"\s*[,\]])')
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
+_BLANK_LINES = re.compile(r"\n(?:[ \t,;]*\n)+")
+
+
+class ExclusionFiles(Corpus):
+    def texts(self) -> Iterator[tuple[str, Sequence[str]]]:
+        """Some texts at a time, with the name of their file."""
+        for name in self.files:
+            yield name, []
+            with open_source(name) as source:
+                texts = _texts_in(source)
+                while some := list(islice(texts, _TEXTS_AT_ONCE)):
+                    yield name, some
+
+
+def _texts_in(source: Source) -> Iterator[str]:
+    for kind in WikiReader, WikiExtractorReader:
+        if reader := kind.recognize(source, AUTO):
+            for batch in () if reader.reason_to_skip(source) else reader.cut(source):
+                yield from (document.text for document in batch.documents())
+            return
+    text_head(source)
+    try:
+        text = source.read().decode().replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise UserError(f"{source.name} is not UTF-8. Save it as UTF-8.") from None
+    if _JSON.match(text):
+        for value in _json_values(text, source.name):
+            yield from _strings_in(value)
+        return
+    # A table needs no parsing, since its separators and quotes only stand between words.
+    for block in _BLANK_LINES.split(text):
+        yield block
+        yield from _word_columns(block)
+
+
+def _json_values(text: str, name: str) -> Iterator[object]:
+    """One value, or one after another, as in JSON lines."""
+    decoder, end = json.JSONDecoder(strict=False, parse_int=str), 0
+    while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
+        try:
+            value, end = decoder.raw_decode(text, gap.end())
+        except (json.JSONDecodeError, RecursionError) as error:
+            line = getattr(error, "lineno", None) or text.count("\n", 0, gap.end()) + 1
+            raise UserError(f"Line {line:,} of {name} is not valid JSON. Mend it.") from None
+        yield value
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    """At any depth. A list of strings is one text, since it may be a sentence's words."""
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text):
+                yield text
+            case dict(fields):
+                waiting += fields.values()
+            case list(items) | tuple(items):
+                yield " ".join(item for item in items if isinstance(item, str))
+                waiting += (item for item in items if not isinstance(item, str))
+
+
+def _word_columns(block: str) -> Iterator[str]:
+    """CoNLL has a word a line, in the first column, or in the second after its number."""
+    rows = [
+        line.split("\t") if "\t" in line else line.split()
+        for line in block.split("\n")
+        if line.strip() and not line.startswith("# ")
+    ]
+    if len(rows) > 1 and min(map(len, rows)) > 1:
+        yield " ".join(row[0] for row in rows)
+        yield " ".join(row[1] for row in rows if not re.fullmatch(r"\d+[-.]\d+", row[0]))
