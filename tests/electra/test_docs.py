@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -32,6 +33,7 @@ STANDS_FOR = {
     "scripts/benchmark_pretraining.sh": ["electra", "bench"],
     "scripts/run_squad.sh": ["electra", "finetune", "squad"],
 }
+FORWARDS_TO = {"scripts/test.sh": [sys.executable, "-m", "pytest"]}
 COSTLY = {"pretrain", "launch", "finetune", "bench"}
 FIXTURES = ROOT / "tests/fixtures/0.1.0"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
@@ -126,17 +128,27 @@ def presets_of(args):
     return [args.preset] if "preset" in args else getattr(args, "words", [])
 
 
-@pytest.mark.parametrize("words", CALLS, ids=" ".join)
-def test_a_command_runs_as_far_as_is_cheap(words, on_samples):
+@pytest.mark.parametrize("words", [c for c in CALLS if c[1] in ("finetune", "bench")], ids=" ".join)
+def test_a_command_with_no_plan_to_stop_at_parses(words):
+    assert parse(words).handler.__module__ == f"electra.commands.{words[1]}"
+
+
+@pytest.mark.parametrize(
+    "words", [c for c in CALLS if c[1] not in ("finetune", "bench")], ids=" ".join
+)
+def test_a_command_gives_its_output_or_its_plan(words, on_samples, capsys):
     args = on_samples(words)
+    capsys.readouterr()
     if "measure" in args:
         args.measure = False
     if words[1] in ("pretrain", "launch"):
         # A model to continue from would have to be fetched.
         changes = {"words": presets_of(args), "dry_run": True, "init_from": None}
         launch.run(argparse.Namespace(**{"json": False, "measure": False, **vars(args), **changes}))
-    elif words[1] not in COSTLY:
+        assert "ETA" in capsys.readouterr().out
+    else:
         args.handler(args)
+        assert "".join(capsys.readouterr()).strip()
 
 
 def for_fine_tuning(args):
@@ -193,7 +205,9 @@ def test_other_scripts_exist_and_know_their_flags():
                 if (sibling := script.with_name(f"{module}.py")).exists():
                     source += sibling.read_text()
             flags = [word for word in words[found[0] :] if word.startswith("--")]
-            assert '"$@"' in source or all(flag in source for flag in flags), words
+            if flags and (command := FORWARDS_TO.get(words[found[0]])):
+                source += subprocess.check_output([*command, "--help"], text=True)
+            assert all(flag in source for flag in flags), words
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,9 +11,8 @@ from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware, gpu
 from electra.config.presets import load_config
 from electra.distributed.backends import choose_backend
-from electra.distributed.launch import gpu_at
 from electra.distributed.process_group import ProcessGroup
-from electra.distributed.rank_info import RankInfo, find_rank_info
+from electra.distributed.rank_info import RankInfo, find_rank_info, gpu_at
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.runtime.devices import gpu_of_each_worker, parse_devices, usable_gpus

@@ -20,7 +20,7 @@ from tests.electra.support import corpus_of
     ("cores", "rows", "gradient_bytes", "expected"),
     [(2, 16, 1e7, 2), (0, 16, 1e7, 1), (2, 17, 1e7, 1), (64, 18, 1e7, 3), (8, 64, 4e8, 1)],
 )
-def test_lanes_are_equal_and_bounded_by_cores_tokens_and_weights(
+def test_replicas_are_equal_and_bounded_by_cores_tokens_and_weights(
     cores, rows, gradient_bytes, expected
 ):
     assert num_cpu_replicas(cores, rows, 128, gradient_bytes) == expected
@@ -50,12 +50,12 @@ def test_operations_keep_to_one_thread_only_if_no_core_is_left_idle(preset, sett
     assert not replicas_fill_cores(plan, replace(hardware, count=2), micro_batches)
 
 
-@pytest.mark.skipif(usable_cores() < 2, reason="one core has no lanes")
-def test_a_run_gives_each_lane_one_thread(shards, micro_preset):
+@pytest.mark.skipif(usable_cores() < 2, reason="one core has no replicas")
+def test_a_run_gives_each_replica_one_thread(shards, micro_preset):
     """Any operation before the threads are set would lose that without a word."""
     program = (
-        "import sys; from electra.cli import main; from electra.model import lanes\n"
-        "lanes.LEAST_TOKENS = 1; assert not main(sys.argv[1:])\n"
+        "import sys; from electra.cli import main; from electra.model import cpu_replicas\n"
+        "cpu_replicas.LEAST_TOKENS = 1; assert not main(sys.argv[1:])\n"
         "from electra.model.cores import calls_at_once; print(calls_at_once())"
     )
     batch = f"--set=global_batch={2 * usable_cores()}"
