@@ -50,7 +50,7 @@ def ours(task, weights, examples):
         loss = FinetuneLoss(network, head_class(task.head), task, recipe(dropout=0.0))(
             variables, batch
         ).loss
-    model = replace(open_model("model"), weights=weights)
+    model = replace(open_model("model"), _read=lambda: weights)
     outputs = outputs_of(model, task, examples, start_tensorflow())
     return float(loss), tape.gradient(loss, variables), outputs
 

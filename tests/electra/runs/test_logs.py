@@ -9,7 +9,7 @@ import tensorflow as tf
 from electra.runs import dllog
 from electra.runs.folder import Run
 from electra.runs.logs import Logs
-from tests.electra.support import log_records
+from tests.electra.support import log_records, training_lines
 
 
 def write_history(start, steps, wandb=None):
@@ -17,7 +17,7 @@ def write_history(start, steps, wandb=None):
     for step in steps:
         logs.training(step, {"total_loss": 100.0 * start + step})
         logs.evaluation(step, {"probe_auc": 0.5})
-    logs.summary({"final_loss": 1.0})
+    logs.summary(seconds=1.0)
     logs.close()
 
 
@@ -40,9 +40,7 @@ def test_a_resume_drops_what_came_after_its_checkpoint_everywhere():
         log.write('DLLL {"timestamp": "17')
     write_history(2, [3, 4])
     assert Path("dllogger.log").read_text().splitlines()[:8] == before[:8]
-    logged = [
-        r["data"]["total_loss"] for r in log_records(".") if "total_loss" in r.get("data", {})
-    ]
+    logged = [line["total_loss"] for line in training_lines(".").values()]
 
     (events,) = Path("tensorboard").iterdir()
     board = [
