@@ -8,12 +8,14 @@ from electra.tasks.finetuning.head import Head
 from electra.tasks.finetuning.task import FinetuneTask
 from electra.tasks.pretraining.task import Pretraining
 from electra.tasks.question_answering import JointQuestionAnswering, QuestionAnswering
+from electra.tasks.token_classification import TokenClassification
 
 TASKS: dict[str, type[Task]] = {
     PRETRAINING: Pretraining,
     "labels": Classification,
     "span": QuestionAnswering,
     "joint_span": JointQuestionAnswering,
+    "tags": TokenClassification,
 }
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 import torch
 
 from electra.config.plan import FinetuneConfig, QAConfig
-from electra.data.examples import Examples
+from electra.data.examples import NO_TARGET, Examples
 from electra.data.packing import Packing
 from electra.downstream.inference import outputs_of
 from electra.downstream.planning import fine_tuning_config, suited_to_word_table
@@ -82,6 +82,25 @@ def test_classes_and_scores(labels, targets):
     ]
     check_loss(model, [each.loss for each in theirs], loss, gradients)
     np.testing.assert_allclose(outputs, torch.cat([t.logits for t in theirs]).detach(), atol=1e-4)
+
+
+def test_a_class_for_each_token():
+    model = save_model("model", "ElectraForTokenClassification", num_labels=4)
+    examples, task = examples_with([0] * 5), FinetuneConfig("t", "tags", 32, tuple("abcd"))
+    tags = np.random.default_rng(1).integers(NO_TARGET, 4, len(examples.ids), np.int32)
+    examples = examples._replace(token_targets=tags)
+    loss, gradients, outputs = ours(task, open_model("model").weights, examples)
+    labels = torch.tensor(np.where(tags == NO_TARGET, -100, tags)).long()
+    losses = []
+    for inputs, own, row in zip(
+        one_by_one(examples), labels.split(examples.lengths.tolist()), outputs, strict=True
+    ):
+        theirs = model(**inputs, labels=own[None])
+        probabilities, classes = theirs.logits[0].detach().softmax(-1).max(-1)
+        expected = np.stack([classes, probabilities], -1)
+        np.testing.assert_allclose(row.reshape(-1, 2)[: len(own)], expected, atol=1e-4)
+        losses.append(theirs.loss)
+    check_loss(model, losses, loss, gradients)
 
 
 def test_spans():
