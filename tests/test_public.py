@@ -38,7 +38,7 @@ def parser_of(main):
 
 def flags(parser):
     for action in parser._actions:
-        if isinstance(action.choices, dict):
+        if isinstance(action, argparse._SubParsersAction):
             for each in action.choices.values():
                 yield from flags(each)
         elif action.dest != "help":

@@ -71,6 +71,8 @@ def assert_same_weights(ours, theirs):
 @pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
 def test_a_fine_tuning_resumes_to_the_releases_weights_and_predicts(electra):
     words = "glue --init-from run --train reviews.csv --dev reviews.csv --steps 4 --batch-size 4"
+    request = Path("half-tuned/run.json")  # Its absolute path was left out of the fixture.
+    request.write_text(request.read_text().replace('"run"', json.dumps(str(Path("run").resolve()))))
     code, out, _ = electra("finetune", *words.split(), "--precision=fp32", "--out=half-tuned")
     assert code == 0 and "Resuming from step 2 of 4" in out
     assert_same_weights("half-tuned", "fine-tuned")
