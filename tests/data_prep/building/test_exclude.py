@@ -59,7 +59,7 @@ SAVED = {name: text.encode() for name, text in FILES.items()} | {
 def test_any_text_in_any_kind_of_file_takes_its_paragraph_and_no_other(name):
     twelve = " ".join(WORDS[:12])
     texts = [f"{BEFORE}\nba {SECRET} ku\n{twelve} {AFTER}"]
-    manifest = built(texts, exclude=[save(SAVED[name], name)])
+    manifest = built(texts, exclude=[save(SAVED[name], name)], documents="files")
     assert text_ids(rows_of(manifest)) == reference_encoder(VOCABULARY)(
         f"{BEFORE} {twelve} {AFTER}"
     )
