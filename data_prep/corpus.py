@@ -11,13 +11,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
-from data_prep.common.console import progress, say, warn
+from data_prep.common.console import progress, warn
 from data_prep.common.cores import all_cores
 from data_prep.common.errors import UserError
 from data_prep.common.pool import map_in_workers
-from data_prep.readers import find_reader
+from data_prep.listing import Choice, list_files
 from data_prep.readers.base import AUTO, Batch, Reader
 from data_prep.readers.stats import Stats
+from data_prep.readers.walk import Walk, companies
 from data_prep.sources import is_url, open_source
 
 Result = TypeVar("Result")
@@ -32,22 +33,32 @@ class Corpus:
         names: Sequence[str],
         *,
         convention: str = AUTO,
+        text_keys: Sequence[str] = (),
+        include: Sequence[str] = (),
+        ignore: Sequence[str] = (),
         allow_truncated: bool = False,
         workers: int | None = None,
         output: Path | None = None,
     ) -> None:
-        """`names` are files, folders, URLs or `-`. A folder is read without the `output` in it."""
+        """`names` are files, folders, globs, URLs or `-`. A folder's `output` is not read."""
         self.names = [str(name) for name in names]
-        self.files = [file for name in self.names for file in _expand(name, output)]
+        choice = Choice(include, ignore)
+        self._files = list_files(self.names, choice, output)
+        self._companies = companies(self._files)
+        self._walk = Walk(convention, text_keys, choice, len(self._files))
+        self.files = [file.name for file in self._files]
         self.regular_files = [Path(name) for name in self.files if not _is_stream(name)]
         self.streams = list(filter(_is_stream, self.files))
-        self._convention = convention
         self._allow_truncated = allow_truncated
         self._workers = workers
-        self._announced: set[str] = set()
         self._copy: IO[bytes] | None = None
         if output and output.is_file() and any(map(output.samefile, self.regular_files)):
             raise UserError(f"{output} is also a source. Give --out another name.")
+
+    def readings(self) -> list[str]:
+        """How each file's name bears on its reading, or nothing where no name does."""
+        found = [self._companies[file.origin].reading_of(file) for file in self._files]
+        return found if any(found) else []
 
     def keep_copy(self, folder: Path) -> None:
         """Take in a stream now, so that it can be read twice."""
@@ -91,19 +102,14 @@ class Corpus:
     def _cut(self, label: str) -> Generator[Batch, None, None]:
         total = None if self.streams else sum(f.stat().st_size for f in self.regular_files)
         with progress(label, "B", total) as advance:
-            for name in self.files:
-                with open_source(name, allow_truncated=self._allow_truncated) as source:
-                    reader = find_reader(source, self._convention)
-                    if len(self.files) > 1 and (reason := reader.reason_to_skip(source)):
-                        say(f"Passing over {name}, {reason}.")
-                        continue
-                    if source.magic:
-                        self._announce(source.name, reader.description)
+            for file in self._files:
+                with open_source(file.name, allow_truncated=self._allow_truncated) as source:
                     shown = 0
-                    for batch in reader.cut(source):
+                    for batch in self._walk.batches(source, file, self._companies[file.origin]):
                         advance(source.consumed - shown)
                         shown = source.consumed
                         yield batch
+        self._walk.finish()
 
     def _replay(self) -> Generator[Batch, None, None]:
         assert self._copy
@@ -112,17 +118,12 @@ class Corpus:
         while self._copy.tell() < end:
             yield pickle.load(self._copy)
 
-    def _announce(self, name: str, description: str) -> None:
-        """Name the first file of each kind."""
-        if description not in self._announced:
-            self._announced.add(description)
-            among = f", one of {len(self.files):,} files" if len(self.files) > 1 else ""
-            say(f"Reading {name}{among}: {description}.")
-
     def _check_yield(self, by_source: dict[str, Stats], readers: dict[str, Reader]) -> None:
         errors = (readers[n].no_documents(n, s) for n, s in by_source.items() if not s.documents)
         barren = list(filter(None, errors))
         if not any(stats.documents for stats in by_source.values()):
+            if not barren and any(stats.skipped_files for stats in by_source.values()):
+                raise UserError(f"There is no text in {self} but in the files left out above.")
             raise barren[0] if barren else self.no_text()
         for error in barren:
             warn(str(error))
@@ -151,31 +152,3 @@ def _look_ahead(batches: Iterator[Batch]) -> tuple[Iterator[Batch], bool]:
 def _is_stream(name: str) -> bool:
     """Whether it can be read only once."""
     return name == "-" or is_url(name) or not Path(name).is_file()
-
-
-def _expand(name: str, output: Path | None) -> list[str]:
-    """A folder's files at every depth, in order of name, without the hidden ones."""
-    if name == "-" or is_url(name):
-        return [name]
-    if not Path(name).exists():
-        raise UserError(f"{name} does not exist. Check the path.")
-    if not Path(name).is_dir():
-        return [name]
-    left_out = output and output.resolve()
-    if Path(name).resolve() == left_out:
-        raise UserError(f"{name} is both a source and the output. Give --out another folder.")
-    files = list(_files_in(Path(name), {left_out, Path(name).resolve()}))
-    if not files:
-        raise UserError(f"The folder {name} has no files in it. Give a source that has text.")
-    return files
-
-
-def _files_in(folder: Path, seen: set[Path | None]) -> Iterator[str]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.resolve() in seen:
-            continue
-        if path.is_dir():
-            seen.add(path.resolve())  # A link may lead back here.
-            yield from _files_in(path, seen)
-        else:
-            yield str(path)

@@ -1,12 +1,13 @@
 """Where the data lives unless the user says otherwise."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from data_prep.common.errors import UserError
 from data_prep.sources import open_source
 from data_prep.wiki.dump import SNIFF_BYTES, looks_like_dump
+from data_prep.wiki.parts import dump_of, in_page_order
 
 _DUMP_SUFFIXES = {".xml", ".bz2", ".gz", ".xz", ".zst", ".zstd", ".7z"}
 
@@ -20,7 +21,10 @@ def corpus_path() -> Path:
 
 
 def find_dump(ignore: Callable[[Path], bool] = lambda path: False) -> Path | None:
-    """The dump where NVIDIA's scripts put it, else the only one in `download/`."""
+    """The dump where NVIDIA's scripts put it, else the only one in `download/`.
+
+    Of a dump in parts this is the first, and `parts_of` gives them all.
+    """
 
     def usable(path: Path) -> bool:
         return path.is_file() and path.stat().st_size > 0 and not ignore(path)
@@ -31,13 +35,20 @@ def find_dump(ignore: Callable[[Path], bool] = lambda path: False) -> Path | Non
             return path
 
     files = sorted([*download.glob("[!.]*"), *download.glob("wiki*/[!.]*")])
-    dumps = [path for path in files if usable(path) and _is_dump(path)]
+    return only_dump(download, filter(usable, files))
+
+
+def only_dump(folder: Path, files: Iterable[Path]) -> Path | None:
+    dumps = list(filter(_is_dump, files))
     # A dump beside its own unpacked copy is one dump, and the copy is faster to read.
     dumps = [path for path in dumps if path.with_suffix("") not in dumps]
-    if len(dumps) > 1:
-        names = ", ".join(str(path.relative_to(download)) for path in dumps)
-        raise UserError(f"{download} holds several dumps ({names}). Name the ones to read.")
-    return dumps[0] if dumps else None
+    firsts: dict[str, Path] = {}
+    for path in in_page_order(dumps):
+        firsts.setdefault(dump_of(str(path)), path)
+    if len(firsts) > 1:
+        names = ", ".join(str(Path(name).relative_to(folder)) for name in firsts)
+        raise UserError(f"{folder} holds several dumps ({names}). Name the ones to read.")
+    return next(iter(firsts.values()), None)
 
 
 def _is_dump(path: Path) -> bool:

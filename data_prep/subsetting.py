@@ -3,16 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Final, Literal
 
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
 from data_prep.common.files import check_output_file
-from data_prep.folders import corpus_path, data_folder, find_dump
+from data_prep.folders import corpus_path, data_folder, find_dump, only_dump
 from data_prep.sources import is_url
+from data_prep.sources.filesystems import is_address
 from data_prep.wiki.dump import MALFORMED, NOT_UTF8, describe
 from data_prep.wiki.multistream import find_index
+from data_prep.wiki.parts import dump_of, in_page_order, parts_of
 from data_prep.wiki.selection import Sieve, read_titles
 from data_prep.wiki.subset import Request, write_subset
 from data_prep.wiki.wikimedia import WIKIMEDIA, locate_dump
@@ -43,12 +46,16 @@ def subset(asked: SubsetRequest) -> Path:
     out = asked.out or corpus_path()
     quota = asked.pages if isinstance(asked.pages, int) else None
     sieve = Sieve(read_titles(asked.titles) if asked.titles else (), asked.category)
-    _check_output(out, [*asked.sources, asked.titles, asked.index])
+    _check_output(out, [asked.titles, asked.index])
     if not asked.out and out.exists() and out.stat().st_size and not is_subset(out):
         raise UserError(f"This command did not write {out}. To replace it, pass --out {out}.")
-    sources = list(asked.sources) or [_default_source(asked, out)]
-    for name in sources:
-        say(f"Reading {'standard input' if name == '-' else name}")
+    given = [each for name in asked.sources for each in _dump_in(name)]
+    _check_output(out, [*given])
+    sources = in_page_order(given) or _default_sources(asked, out)
+    for _, group in groupby(sources, dump_of):
+        first, *others = group
+        parts = f", the first of {len(others) + 1} parts" if others else ""
+        say(f"Reading {'standard input' if first == '-' else first}{parts}")
 
     sampling = asked.sample == "random" and quota is not None
     # Nothing in an index tells a page's categories, so only reading it all finds them.
@@ -79,7 +86,7 @@ def _check_flags(asked: SubsetRequest) -> None:
     if asked.index and len(asked.sources) > 1:
         raise UserError("--index fits one SOURCE. Put each dump's index beside it instead.")
     for name in asked.sources:
-        if name != "-" and not is_url(name) and not Path(name).exists():
+        if name != "-" and not (is_url(name) or is_address(name) or Path(name).exists()):
             raise UserError(f"{name} does not exist. Check the path.")
 
 
@@ -98,10 +105,21 @@ def _same_file(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
 
 
-def _default_source(asked: SubsetRequest, out: Path) -> str:
+def _dump_in(name: str) -> list[str]:
+    """A folder stands for the one dump in it."""
+    if name == "-" or not (folder := Path(name)).is_dir():
+        return [name]
+    if dump := only_dump(folder, filter(Path.is_file, sorted(folder.glob("[!.]*")))):
+        return list(map(str, parts_of(dump)))
+    raise UserError(f"{name} is a folder with no dump in it. Give a dump, or a folder of its parts.")
+
+
+def _default_sources(asked: SubsetRequest, out: Path) -> list[str]:
     if not (asked.wiki or asked.mirror or asked.date):
         if dump := find_dump(ignore=lambda path: _same_file(path, out) or is_subset(path)):
-            return str(dump)
+            parts = list(map(str, parts_of(dump)))
+            _check_output(out, [*parts])
+            return parts
         if find_dump(ignore=is_subset):
             raise UserError(f"{out} is both the only dump and the output. Give another --out.")
         say(f"There is no dump in {data_folder() / 'download'}, so it is streamed from Wikimedia.")
@@ -113,7 +131,7 @@ def _indexes(asked: SubsetRequest, sources: list[str]) -> list[str]:
         return []
     if asked.index:
         return [asked.index]
-    indexes = [index for name in sources if (index := find_index(name))]
+    indexes = [index for index in takewhile(bool, map(find_index, sources)) if index]
     if len(indexes) < len(sources):
         say("With no multistream index at hand, the dump is read from its start.")
         return []

@@ -24,10 +24,15 @@ class Settings:
     shards: int | None = None
     """Files in each training set. None chooses by size."""
     documents: str = "auto"
+    text_keys: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     allow_truncated: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seq_lens", tuple(sorted(set(self.seq_lens))))
+        for name in ("text_keys", "include", "ignore"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if not self.seq_lens or not all(MIN_SEQ_LEN <= n <= MAX_SEQ_LEN for n in self.seq_lens):
             given = " ".join(map(str, self.seq_lens))
             raise UserError(f"--seq-len must be from {MIN_SEQ_LEN} to {MAX_SEQ_LEN:,}: {given}.")

@@ -78,6 +78,9 @@ def run(args: argparse.Namespace) -> None:
         record_format=args.format,
         shards=args.shards,
         documents=args.documents,
+        text_keys=args.text_key,
+        include=args.include,
+        ignore=args.ignore,
         allow_truncated=args.allow_truncated,
     )
     say(as_text(manifest))

@@ -12,15 +12,28 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
         "sources",
         nargs=sources,
         metavar="SOURCE",
-        help="a dump, plain text, JSON lines or WikiExtractor's output, compressed or not; "
-        "a folder of them; a URL; or - for standard input",
+        help="a wiki dump, text, Markdown, JSON, CSV, TSV, Parquet or Arrow, compressed or not; "
+        "a folder, glob, tar or zip of them; an http(s), hf, s3 or gs URL; or - for standard input",
     )
+    for flag, metavar, about in (
+        (
+            "--text-key",
+            "NAME",
+            "the keys or columns that hold the text, joined as paragraphs (default: text, else "
+            "the only column of long text)",
+        ),
+        ("--include", "GLOB", "of the files in folders and archives, read only those that match"),
+        ("--ignore", "GLOB", "leave out the files and folders that match"),
+    ):
+        parser.add_argument(
+            flag, nargs="+", action="extend", default=[], metavar=metavar, help=about
+        )
     parser.add_argument(
         "--documents",
         choices=CONVENTIONS,
         default="auto",
-        help="what ends a document in plain text (default: a blank line if the file's first "
-        "megabyte has one amid its text, else every line)",
+        help="what ends a document in plain text (default: the file's end in a folder of small "
+        ".txt files, else a blank line if the first megabyte has one, else every line)",
     )
     parser.add_argument(
         "--allow-truncated",
@@ -38,6 +51,9 @@ def open_corpus(args: argparse.Namespace) -> Corpus:
     return Corpus(
         args.sources,
         convention=args.documents,
+        text_keys=args.text_key,
+        include=args.include,
+        ignore=args.ignore,
         allow_truncated=args.allow_truncated,
         workers=args.workers,
         output=args.out,

@@ -4,7 +4,7 @@ The main process only cuts a source into batches, so that workers can do the par
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -52,6 +52,10 @@ class Reader(ABC):
     description: str
     """It ends the message "Reading NAME: ..."."""
     batch_bytes = 2 << 20
+    text_keys: Sequence[str] = ()
+    """`--text-key`, which is set before `cut`."""
+    missing_keys: Sequence[str] | None = None
+    """After `cut`, those of them that the source lacks. None for a format without keys."""
 
     @classmethod
     @abstractmethod

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.readers.base import Batch, Reader
+from data_prep.readers.not_prose import NotProse, refuse_binary, refuse_pointers
 from data_prep.sources import Source
 from data_prep.sources.chunks import CHUNK_BYTES
 
 MAX_DOCUMENT_BYTES = 16 << 20
 
-_KNOWN_FORMATS = "Give a MediaWiki dump, plain text, JSON lines or WikiExtractor's files."
-_BINARY = re.compile(rb"\0\0|\A%PDF-|\APAR1|\APK\x03\x04|\A\x89PNG")
-_MARKUP = re.compile(rb"<\?xml|<!doctype|<html", re.IGNORECASE)
-_JSON_DOCUMENT = re.compile(rb'\[\s*(?:\{\s*"|"[^\n]*"\s*[,\]])|\{[ \t]*\n\s*"')
+_MARKUP = re.compile(rb"<\?xml|<!doctype|<html|<svg", re.IGNORECASE)
 
 
 class LineReader(Reader):
@@ -27,11 +25,12 @@ class LineReader(Reader):
     def cut(self, source: Source) -> Iterator[Batch]:
         text = b""
         line = 1
-        while block := source.read(self.batch_bytes):
+        # Never more than a byte past the limit, so that no longer document gets through whole.
+        while block := source.read(min(self.batch_bytes, MAX_DOCUMENT_BYTES + 1 - len(text))):
             if block.endswith(b"\r") and source.peek(1).startswith(b"\n"):
                 block += source.read(1)
-            text += _unix_newlines(block)
-            if len(text) < self.batch_bytes:
+            text += unix_newlines(block)
+            if len(text) < min(self.batch_bytes, MAX_DOCUMENT_BYTES):
                 continue
             if whole := self.whole_documents.match(text):
                 end = whole.end()
@@ -56,34 +55,29 @@ class LineReader(Reader):
 
 
 def text_head(source: Source) -> bytes:
-    """The first megabyte, less the white space at its start. A binary file is refused."""
-    head = _unix_newlines(source.peek(CHUNK_BYTES)[:CHUNK_BYTES]).lstrip()
-    if _BINARY.search(head[:4096]):
-        raise UserError(
-            f"{source.name} is a binary file, not text, so leave it out. {_KNOWN_FORMATS}"
-        )
+    """The first megabyte, less the white space at its start. What is not text is refused."""
+    head = unix_newlines(source.peek(CHUNK_BYTES)[:CHUNK_BYTES]).lstrip()
+    refuse_binary(source.name, head)
+    refuse_pointers(source.name, head)
     return head
 
 
-def refuse_other_formats(name: str, head: bytes) -> None:
-    """Text that no reader takes, and that should not pass for prose."""
-    if _MARKUP.match(head):
-        raise UserError(f"{name} is HTML or XML, and not a MediaWiki dump. {_KNOWN_FORMATS}")
-    if _JSON_DOCUMENT.match(head):
-        raise UserError(
-            f"{name} is one JSON value, not JSON lines. Write one object a line, "
-            "as `jq -c '.[]'` does for an array. If it is prose, give --documents."
-        )
+def refuse_markup(source: Source, head: bytes) -> None:
+    if _MARKUP.match(head) or source.suffix in (".html", ".htm"):
+        raise NotProse(source.name, "HTML or XML, and not a MediaWiki dump")
 
 
-def numbered_lines(batch: Batch) -> Iterator[tuple[int, str]]:
+def decoded(batch: Batch) -> str:
     try:
-        text = batch.content.decode()
+        return batch.content.decode()
     except UnicodeDecodeError as error:
         line = batch.first_line + batch.content.count(b"\n", 0, error.start)
         raise line_error(batch, line, "is not UTF-8", "Save the file as UTF-8.") from None
+
+
+def numbered_lines(batch: Batch) -> Iterator[tuple[int, str]]:
     # Files joined by `cat` have byte-order marks in the middle.
-    lines = (line.lstrip("\ufeff").strip() for line in text.split("\n"))
+    lines = (line.lstrip("\ufeff").strip() for line in decoded(batch).split("\n"))
     return enumerate(lines, batch.first_line)
 
 
@@ -91,5 +85,5 @@ def line_error(batch: Batch, line: int, problem: str, fix: str) -> UserError:
     return UserError(f"Line {line:,} of {batch.source} {problem}. {fix}")
 
 
-def _unix_newlines(text: bytes) -> bytes:
+def unix_newlines(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from data_prep.readers.base import AUTO, Batch, Document
-from data_prep.readers.lines import LineReader, numbered_lines, refuse_other_formats, text_head
+from data_prep.readers.lines import LineReader, numbered_lines, refuse_markup, text_head
 from data_prep.sources import Source
 
 BLANK_LINES, LINES, FILES = "blank-lines", "lines", "files"
@@ -16,7 +16,7 @@ _BLANK_LINE_AMID_TEXT = re.compile(rb"\n[ \t]*+\n\s*+\S")
 _DESCRIPTIONS = {
     BLANK_LINES: "text with blank lines between documents (see --documents)",
     LINES: "text with one document a line (see --documents)",
-    FILES: "text with one document a file",
+    FILES: "text with one document a file (see --documents)",
 }
 _WHOLE_DOCUMENTS = {BLANK_LINES: rb"(?s).*\n[ \t]*+\n", LINES: rb"(?s).*\n", FILES: rb"(?!)"}
 
@@ -32,11 +32,11 @@ class TextReader(LineReader):
         head = text_head(source)
         if convention != AUTO:
             return cls(convention)
-        refuse_other_formats(source.name, head)
+        refuse_markup(source, head)
         return cls(BLANK_LINES if _BLANK_LINE_AMID_TEXT.search(head) else LINES)
 
     def parse(self, batch: Batch) -> Iterator[Document]:
-        """A document's id is the number of its first line."""
+        """A document's id is the number of its first line, or the name of a whole file."""
         paragraphs: list[str] = []
         first = 0
         for number, line in numbered_lines(batch):
@@ -48,4 +48,4 @@ class TextReader(LineReader):
                 yield Document(str(first), "", "\n".join(paragraphs))
                 paragraphs = []
         if paragraphs:
-            yield Document(str(first), "", "\n".join(paragraphs))
+            yield Document(batch.source if self.convention == FILES else str(first), "", "\n".join(paragraphs))

@@ -10,6 +10,8 @@ from data_prep.readers.lines import LineReader, numbered_lines, text_head
 from data_prep.sources import Source
 
 _ATTRIBUTE = re.compile(r' (id|title)="(.*?)"(?= \w+="|>$)')
+# It escapes these alone. `html.unescape` would also turn "&copy=1" into a sign.
+_ESCAPED = re.compile(r"&(?:amp|lt|gt|quot);")
 
 
 class WikiExtractorReader(LineReader):
@@ -30,7 +32,8 @@ class WikiExtractorReader(LineReader):
             if paragraphs and html.unescape(paragraphs[0]) == title:
                 batch.stats.dropped_characters["titles"] += len(paragraphs.pop(0))
             if attributes or paragraphs:
-                yield Document(attributes.get("id", ""), title, "\n".join(paragraphs))
+                text = _ESCAPED.sub(lambda found: html.unescape(found[0]), "\n".join(paragraphs))
+                yield Document(attributes.get("id", ""), title, text)
 
         for _, line in numbered_lines(batch):
             if line == "</doc>" or (line.startswith("<doc ") and line.endswith(">")):

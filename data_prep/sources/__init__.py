@@ -1,21 +1,25 @@
 """Any file, pipe or URL as a stream of UTF-8, however it was compressed or encoded."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
 from data_prep.common.console import progress, warn
 from data_prep.common.errors import UserError
+from data_prep.sources import filesystems
 from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage, take_head
-from data_prep.sources.compression import decompress
+from data_prep.sources.compression import decompress, is_compressed
 from data_prep.sources.encoding import to_utf8
 from data_prep.sources.remote import RemoteFile
 from data_prep.sources.stored import LocalFile, Stored, open_seekable
 
 _MAGIC_BYTES = 16
+_UNPACKED_MAGIC_BYTES = 512
+_SUFFIX = re.compile(r"(?i)(\.\w+?)(?:\.(?:gz|bz2|xz|zstd?|7z))?$")
 
 
 class DamagedSource(UserError):
@@ -35,12 +39,18 @@ class DamagedSource(UserError):
 class Source(io.BufferedReader):
     """A binary reader that also knows how far it is through the stored, compressed bytes."""
 
-    def __init__(self, stored: Stored, magic: bytes, packed: Chunks, text: Chunks) -> None:
-        self.magic = magic
-        """The first bytes as they are stored, which tell a binary format."""
+    def __init__(
+        self, stored: Stored, unpacked: Chunks, is_packed: bool, allows_truncated: bool
+    ) -> None:
+        head, self.unpacked = take_head(unpacked, _UNPACKED_MAGIC_BYTES)
+        self.magic = head[:_UNPACKED_MAGIC_BYTES]
+        """The first bytes after decompression and before decoding, which tell a binary format."""
+        self.suffix = suffix_of(stored.name)
+        self.allows_truncated = allows_truncated
         self._stored = stored
-        self._packed = packed
-        self._chunks = ChunkReader(text, stored.name)
+        self._is_packed = is_packed
+        self._text_bytes = 0
+        self._chunks = ChunkReader(self._text(), stored.name)
         super().__init__(self._chunks, CHUNK_BYTES)
 
     @property
@@ -51,14 +61,46 @@ class Source(io.BufferedReader):
     def consumed(self) -> int:
         return self._stored.consumed
 
+    @consumed.setter
+    def consumed(self, count: int) -> None:
+        """For whoever reads from `open_binary`."""
+        self._stored.consumed = min(count, self.size or count)
+
     def peek(self, size: int = 1, /) -> bytes:
         """At the start, at least `size` bytes (up to a megabyte) where the source has them."""
         self._chunks.gather(size)
         return super().peek(size)
 
-    def open_binary(self) -> AbstractContextManager[IO[bytes]]:
-        """The stored bytes as a seekable file, in place of reading or peeking at the text."""
-        return open_seekable(self._stored, self._packed)
+    @contextmanager
+    def open_binary(self) -> Iterator[IO[bytes]]:
+        """The unpacked bytes as a seekable file, in place of reading or peeking at the text."""
+        with open_seekable(None if self._is_packed else self._stored, self._bytes()) as file:
+            yield file
+
+    @contextmanager
+    def reporting_damage(self) -> Iterator[None]:
+        """A fault in the bytes is an error, or with `--allow-truncated` the source's end."""
+        try:
+            yield
+        except Damage as damage:
+            length = self._text_bytes
+            if not self.allows_truncated:
+                extent = f"{length:,} bytes of text" if length else "0 pages or lines"
+                raise DamagedSource(self.name, str(damage), extent) from None
+            extent = f"the {length:,} bytes of text" if length else "what comes"
+            warn(f"{self.name} is {damage}. Using {extent} before the fault.")
+
+    def _bytes(self) -> Chunks:
+        with self.reporting_damage():
+            yield from self.unpacked
+
+    def _text(self) -> Chunks:
+        if self.magic.startswith(b"PK\x03\x04"):
+            raise UserError(f"{self.name} is a zip archive. Unzip it, and name the files in it.")
+        with self.reporting_damage():
+            for chunk in to_utf8(self.unpacked):
+                self._text_bytes += len(chunk)
+                yield chunk
 
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[], None]]:
@@ -79,15 +121,27 @@ def is_url(name: str) -> bool:
     return name.lower().startswith(("http://", "https://"))
 
 
+def suffix_of(name: str) -> str:
+    """In lower case, and before that of a compression: `.csv` for `a.CSV.gz`."""
+    found = _SUFFIX.search(name.partition("?")[0] if is_url(name) else name)
+    return found[1].lower() if found else ""
+
+
 @contextmanager
 def open_source(name: str, *, allow_truncated: bool = False) -> Iterator[Source]:
-    """Open a path, `-` for standard input, or an http(s) URL."""
-    with ExitStack() as stack:
-        stored = stack.enter_context(open_stored(name))
-        head, packed = take_head(stored.chunks(), _MAGIC_BYTES)
-        unpacked = stack.enter_context(closing(decompress(stored, head, packed)))
-        text = _report_damage(to_utf8(unpacked), stored.name, allow_truncated)
-        yield stack.enter_context(Source(stored, head[:_MAGIC_BYTES], packed, text))
+    """Open a path, `-` for standard input, an http(s) URL, or an address of fsspec's."""
+    with open_stored(name) as stored, read_stored(stored, allow_truncated) as source:
+        yield source
+
+
+@contextmanager
+def read_stored(stored: Stored, allow_truncated: bool) -> Iterator[Source]:
+    head, packed = take_head(stored.chunks(), _MAGIC_BYTES)
+    with (
+        closing(decompress(stored, head, packed)) as unpacked,
+        Source(stored, unpacked, is_compressed(head), allow_truncated) as source,
+    ):
+        yield source
 
 
 @contextmanager
@@ -100,6 +154,14 @@ def open_stored(name: str) -> Iterator[Stored]:
     elif is_url(name):
         with RemoteFile(name) as remote:
             yield remote
+    elif filesystems.is_address(name):
+        with filesystems.open_file(name) as file:
+            yield LocalFile(file, name)
+    elif Path(name).is_symlink() and not Path(name).exists():
+        raise UserError(
+            f"{name} is a link to data that is not there. Fetch it, with `git annex get` "
+            "if git-annex keeps it, or leave the link out with --ignore."
+        )
     elif not Path(name).exists():
         raise UserError(f"{name} does not exist. Check the path.")
     elif Path(name).is_dir():
@@ -107,16 +169,3 @@ def open_stored(name: str) -> Iterator[Stored]:
     else:
         with Path(name).open("rb") as file:
             yield LocalFile(file, name)
-
-
-def _report_damage(chunks: Chunks, name: str, allow_truncated: bool) -> Chunks:
-    length = 0
-    try:
-        for chunk in chunks:
-            length += len(chunk)
-            yield chunk
-    except Damage as damage:
-        if not allow_truncated:
-            extent = f"{length:,} bytes of text" if length else "0 pages or lines"
-            raise DamagedSource(name, str(damage), extent) from None
-        warn(f"{name} is {damage}. Using the {length:,} bytes of text before the fault.")

@@ -24,7 +24,7 @@ def take_head(chunks: Iterator[bytes], size: int) -> tuple[bytes, Chunks]:
         while len(head) < size and (chunk := next(chunks, None)) is not None:
             head += chunk
     except Exception as error:
-        if not head:
+        if not head and not isinstance(error, Damage):
             raise
         failure = error
 

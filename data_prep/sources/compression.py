@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
-from data_prep.common.errors import UserError
 from data_prep.sources.bzip2 import unpack_bzip2
 from data_prep.sources.chunks import CHUNK_BYTES, ChunkReader, Chunks, Damage
 from data_prep.sources.stored import LocalFile, Stored
@@ -26,8 +25,7 @@ _MAGIC = re.compile(
        | (?P<gzip> \x1f\x8b )
        | (?P<xz> \xfd7zXZ\x00 )
        | (?P<zstd> \x28\xb5\x2f\xfd | [\x50-\x5f]\x2a\x4d\x18 )
-       | (?P<seven_zip> 7z\xbc\xaf\x27\x1c )
-       | (?P<zip> PK\x03\x04 )""",
+       | (?P<seven_zip> 7z\xbc\xaf\x27\x1c )""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -38,6 +36,10 @@ class Decompressor(Protocol):
     @property
     def unused_data(self) -> bytes: ...
     def decompress(self, data: bytes, max_length: int) -> bytes: ...
+
+
+def is_compressed(head: bytes) -> bool:
+    return bool(_MAGIC.match(head))
 
 
 def decompress(stored: Stored, head: bytes, chunks: Chunks) -> Chunks:
@@ -58,8 +60,6 @@ def decompress(stored: Stored, head: bytes, chunks: Chunks) -> Chunks:
             from data_prep.sources.seven_zip import unpack_7z  # py7zr is slow to import.
 
             yield from unpack_7z(stored, chunks)
-        case "zip":
-            raise UserError(f"{stored.name} is a zip archive. Unzip it, and name the files in it.")
         case _:
             yield from chunks
 

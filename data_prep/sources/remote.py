@@ -3,6 +3,7 @@
 import os
 import re
 from email.utils import parsedate_to_datetime
+from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
 from time import sleep, time
@@ -23,6 +24,11 @@ _READ_BYTES = 1 << 16
 # A server that has never answered is more likely a wrong address, or no network, than a blip.
 _RETRIES_BEFORE_FIRST_ANSWER = 3
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_CHECK = "Check the address and the network and run the command again, or give a file on disk."
+_BUSY = (
+    "Wikimedia allows 3 connections from one address, and machines behind one gateway share them. "
+    "End other downloads, run the command again later, or give `data_prep subset` a --mirror."
+)
 _CONTENT_RANGE = re.compile(r"bytes (?:([0-9]+)-[0-9]+|\*)/(?:([0-9]+)|\*)")
 
 
@@ -33,8 +39,9 @@ class NotFound(UserError):
 class _Setback(Exception):
     """A failure that trying again may get past."""
 
-    def __init__(self, reason: str, retry_after: float = 0) -> None:
+    def __init__(self, reason: str, retry_after: float = 0, fix: str = _CHECK) -> None:
         super().__init__(reason)
+        self.fix = fix
         self.retry_after = retry_after
 
 
@@ -45,6 +52,12 @@ def user_agent() -> str:
         about += "; " + " ".join(contact.encode("ascii", "replace").decode().split())
     release = version("electra-pretraining")
     return f"electra-pretraining-data_prep/{release} ({about}) requests/{requests.__version__}"
+
+
+@cache
+def _session() -> requests.Session:
+    """One for all files, so that the parts of a dump do not each hold a connection open."""
+    return requests.Session()
 
 
 class RemoteFile:
@@ -58,15 +71,12 @@ class RemoteFile:
         """The server's mark for this version of the file."""
         self.serves_ranges = False
         self._answered = False
-        self._session = requests.Session()
-        # Offsets count stored bytes, so the server must not compress them again on the way.
-        self._session.headers.update({"User-Agent": user_agent(), "Accept-Encoding": "identity"})
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._session.close()
+        _session().close()
 
     def exists(self) -> bool:
         """Ask for one byte, which also tells `size`, `edition` and `serves_ranges`."""
@@ -96,8 +106,7 @@ class RemoteFile:
     def _back_off(self, setback: _Setback, failures: int) -> None:
         if failures == (len(BACK_OFF_SECONDS) if self._answered else _RETRIES_BEFORE_FIRST_ANSWER):
             raise UserError(
-                f"Gave up on {self.name} after {failures + 1} tries: {setback}. Check the address "
-                "and the network and run the command again, or give a file on disk."
+                f"Gave up on {self.name} after {failures + 1} tries: {setback}. {setback.fix}"
             ) from None
         seconds = max(BACK_OFF_SECONDS[failures], setback.retry_after)
         if seconds > LONGEST_RETRY_AFTER_SECONDS:
@@ -112,8 +121,10 @@ class RemoteFile:
         """One request."""
         ranged = start or stop is not None
         headers = {"Range": f"bytes={start}-{'' if stop is None else stop - 1}"} if ranged else {}
+        # Offsets count stored bytes, so the server must not compress them again on the way.
+        headers |= {"User-Agent": user_agent(), "Accept-Encoding": "identity"}
         try:
-            with self._session.get(
+            with _session().get(
                 self.name, headers=headers, stream=True, timeout=STALL_SECONDS
             ) as response:
                 self._answered = True
@@ -154,7 +165,7 @@ class RemoteFile:
                 "after a few months; `data_prep subset --wiki NAME` finds the latest."
             )
         if status in _PASSING_STATUSES:
-            raise _Setback(answer, _retry_after(response))
+            raise _Setback(answer, _retry_after(response), _BUSY if status in (429, 503) else _CHECK)
         if status not in (200, 206, 416):
             raise UserError(
                 f"Cannot fetch {self.name}: {answer}. Use another mirror. If this is Wikimedia, "

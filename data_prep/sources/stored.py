@@ -41,7 +41,7 @@ class LocalFile:
 
 
 @contextmanager
-def open_seekable(stored: Stored, chunks: Iterator[bytes]) -> Iterator[IO[bytes]]:
+def open_seekable(stored: Stored | None, chunks: Iterator[bytes]) -> Iterator[IO[bytes]]:
     """For a format with its table of contents at the end. A pipe or a download lands on disk."""
     if isinstance(stored, LocalFile) and stored.size is not None:
         stored.file.seek(0)

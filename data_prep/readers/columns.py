@@ -1,0 +1,130 @@
+"""Which columns or keys of a table hold its text, and a document from their values."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from data_prep.common.errors import UserError
+from data_prep.listing import as_glob
+
+SAMPLE_ROWS = 200
+LONG_TEXT_BYTES = 40
+MAX_KEY_DEPTH = 4
+
+# Words, or a script without spaces: not an address, a hash or JSON.
+_PROSE = re.compile(r'(?!\{\s*["\']|\[\s*["\'{\d])(?:\S*+\s++\S|(?!\w+://)[!-~]*+[^\0-\x7f])')
+
+
+class BadRow(Exception):
+    """What is wrong with a row, and the fix. Whoever catches it knows where the row is."""
+
+
+@dataclass
+class Columns:
+    text: list[str]
+    id: str | None
+    title: str | None
+    missing: list[str]
+    """The names of `--text-key` that this file has not shown."""
+    were_named: bool
+
+    def __str__(self) -> str:
+        lacks = f" (it has no {listing(self.missing)})" if self.missing else ""
+        return f"with the text in {listing(self.text)}{lacks}"
+
+    def join(self, values: Iterable[Any]) -> str:
+        """The values of the text's columns, one paragraph a line."""
+        text = "\n".join([each if type(each) is str else self._as_text(each) for each in values])
+        return "\n".join(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
+
+    def _as_text(self, value: Any) -> str:
+        if value is None or value != value:  # pandas writes a missing value as NaN.
+            return ""
+        if isinstance(value, bytes):
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                raise BadRow("is not UTF-8", "Save its text as UTF-8.") from None
+        fix = "Give --text-key the key that holds the text, written a.b where b is inside a."
+        if isinstance(value, list) and all(isinstance(each, str | None) for each in value):
+            if self.were_named:
+                return "\n".join(filter(None, value))
+            fix = f"To join a list of strings, give --text-key {shlex.quote(self.text[0])}."
+        elif self.were_named and len(self.text) > 1 and isinstance(value, int | float):
+            return str(value)  # A title such as 1984.
+        raise BadRow(f"has a {listing(self.text, ' or ')} that is not a string", fix)
+
+
+def choose_columns(
+    name: str,
+    names: Collection[str],
+    sample: Sequence[Mapping[str, Any]],
+    wanted: Sequence[str],
+    noun: str = "column",
+) -> Columns:
+    """Those `wanted`, else `text`, else the only one of long text in the `sample` of rows."""
+    found = {key: find(key, names) for key in wanted or ["text"]}
+    text = list(dict.fromkeys(each for each in found.values() if each is not None))
+    if not text:
+        long = long_columns(names, sample)
+        if wanted or len(long) != 1:
+            raise _no_choice(name, names, long, wanted, noun)
+        text = long
+    missing = [key for key in wanted if found[key] is None]
+    return Columns(text, find("id", names), find("title", names), missing, bool(wanted))
+
+
+def find(key: str, names: Collection[str]) -> str | None:
+    """The column of this name, else the one that differs only in case and outer spaces."""
+    return key if key in names else next((each for each in names if fold(each) == fold(key)), None)
+
+
+def fold(name: str) -> str:
+    return name.strip().lower()
+
+
+def long_columns(names: Iterable[str], sample: Sequence[Mapping[str, Any]]) -> list[str]:
+    values: dict[str, list[Any]] = {name: [] for name in names}
+    for row in sample:
+        for name in row.keys() & values.keys():
+            values[name].append(row[name])
+    return [name for name, column in values.items() if is_long_text(column)]
+
+
+def is_long_text(values: Iterable[Any]) -> bool:
+    decoded = (each.decode(errors="ignore") if isinstance(each, bytes) else each for each in values)
+    texts = [each.strip()[:1000] for each in decoded if isinstance(each, str) and each.strip()]
+    prose = sum(len(text.encode(errors="replace")) for text in texts if _PROSE.match(text))
+    return bool(texts) and prose >= LONG_TEXT_BYTES * len(texts)
+
+
+def flatten(record: Mapping[str, Any], depth: int = MAX_KEY_DEPTH) -> dict[str, Any]:
+    """With `a.b` for the key b of an object under a."""
+    flat = dict(record)
+    for key, value in record.items():
+        if isinstance(value, dict) and depth > 1:
+            for name, inner in flatten(value, depth - 1).items():
+                flat.setdefault(f"{key}.{name}", inner)
+    return flat
+
+
+def listing(names: Iterable[str], joint: str = ", ", quote: str = '"') -> str:
+    shown = ["".join(filter(str.isprintable, name[:60])) for name in names]
+    more = f" and {len(shown) - 30:,} more" if len(shown) > 30 else ""
+    return joint.join(f"{quote}{name}{quote}" for name in shown[:30]) + more
+
+
+def _no_choice(
+    name: str, names: Collection[str], long: list[str], wanted: Sequence[str], noun: str
+) -> UserError:
+    has = f"(it has: {listing(names, quote='')})"
+    problem = f"{name} has no {listing(wanted or ['text'], ' or ')} {noun} {has}"
+    if not wanted:
+        problem += f", and {f'{len(long)} {noun}s hold' if long else 'none holds'} long text"
+    example = f", as in --text-key {shlex.join(long[:5])}" if long else ""
+    return UserError(
+        f"{problem}. {'Add to' if wanted else 'Give'} --text-key the {noun}s to read{example}. "
+        f"Among other files, --ignore {shlex.quote(as_glob(name))} leaves this one out."
+    )
