@@ -5,13 +5,20 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.corpus import Corpus
+from data_prep.listing import is_hidden
+from data_prep.readers.arrow import ArrowReader
 from data_prep.readers.base import AUTO
 from data_prep.readers.lines import text_head
+from data_prep.readers.markdown import MarkdownReader
+from data_prep.readers.not_prose import NotProse
+from data_prep.readers.parquet import ParquetReader
+from data_prep.readers.walk import MAX_ARCHIVE_DEPTH
 from data_prep.readers.wiki import WikiReader
 from data_prep.readers.wikiextractor import WikiExtractorReader
-from data_prep.sources import Source, open_source
+from data_prep.sources import Source, archives, open_source, read_stored
 
 _TEXTS_AT_ONCE = 2000
 _JSON = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|\[\s*"[^\n]*"\s*[,\]])')
@@ -22,21 +29,46 @@ _BLANK_LINES = re.compile(r"\n(?:[ \t,;]*\n)+")
 class ExclusionFiles(Corpus):
     def texts(self) -> Iterator[tuple[str, Sequence[str]]]:
         """Some texts at a time, with the name of their file."""
-        for name in self.files:
+        for name, given in zip(self.files, self.given, strict=True):
             yield name, []
             with open_source(name) as source:
-                texts = _texts_in(source)
+                texts = _texts_in(source) if name == given else _texts_if_any(source)
                 while some := list(islice(texts, _TEXTS_AT_ONCE)):
                     yield name, some
 
 
-def _texts_in(source: Source) -> Iterator[str]:
-    for kind in WikiReader, WikiExtractorReader:
-        if reader := kind.recognize(source, AUTO):
+def _texts_if_any(source: Source, depth: int = 0) -> Iterator[str]:
+    """For one file of a folder or an archive."""
+    try:
+        yield from _texts_in(source, depth)
+    except NotProse as refusal:
+        warn(f"--exclude passes over {refusal.name}, {refusal.kind}. {refusal.fix}")
+
+
+def _texts_in(source: Source, depth: int = 0) -> Iterator[str]:
+    if archives.is_archive(source):
+        if depth == MAX_ARCHIVE_DEPTH:
+            raise UserError(f"{source.name} is an archive inside {depth} others. Unpack those.")
+        for member in archives.members(source):
+            if not is_hidden(member.path):
+                with read_stored(member) as inner:
+                    yield from _texts_if_any(inner, depth + 1)
+        return
+    for kind in ParquetReader, ArrowReader, MarkdownReader, WikiReader, WikiExtractorReader:
+        reader = kind.recognize(source, AUTO)
+        if isinstance(reader, ArrowReader):
+            for rows in reader.whole_rows(source):
+                yield from _strings_in(rows)
+            return
+        if reader:
             for batch in () if reader.reason_to_skip(source) else reader.cut(source):
                 yield from (document.text for document in batch.documents())
             return
-    text_head(source)
+    yield from _texts_in_text(source)
+
+
+def _texts_in_text(source: Source) -> Iterator[str]:
+    text_head(source)  # It refuses a binary file, and a pointer to data stored elsewhere.
     try:
         text = source.read().decode().replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
@@ -70,6 +102,8 @@ def _strings_in(value: object) -> Iterator[str]:
         match waiting.pop():
             case str(text):
                 yield text
+            case bytes(content):
+                yield content.decode(errors="replace")
             case dict(fields):
                 waiting += fields.values()
             case list(items) | tuple(items):

@@ -7,7 +7,6 @@ from data_prep.build.duplicates import DEDUP_MODES, EXACT
 from data_prep.common.errors import UserError, unknown_name
 from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
-from data_prep.sources import is_url
 from data_prep.vocab import DEFAULT_VOCABULARY
 from data_prep.vocab.training import check_size
 
@@ -28,6 +27,9 @@ class Settings:
     shards: int | None = None
     """Files in each training set. None chooses by size."""
     documents: str = "auto"
+    text_keys: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     allow_truncated: bool = False
     dedup: str = EXACT
     exclude: tuple[str, ...] = ()
@@ -35,6 +37,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seq_lens", tuple(sorted(set(self.seq_lens))))
+        for name in ("text_keys", "include", "ignore"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if not self.seq_lens or not all(MIN_SEQ_LEN <= n <= MAX_SEQ_LEN for n in self.seq_lens):
             given = " ".join(map(str, self.seq_lens))
             raise UserError(f"--seq-len must be from {MIN_SEQ_LEN} to {MAX_SEQ_LEN:,}: {given}.")
@@ -45,7 +49,7 @@ class Settings:
         if self.dedup not in DEDUP_MODES:
             raise unknown_name("value for --dedup", self.dedup, DEDUP_MODES)
         # A refresh may run in another folder.
-        names = (n if n == "-" or is_url(n) else str(Path(n).absolute()) for n in self.exclude)
+        names = (n if n == "-" or "://" in n else str(Path(n).absolute()) for n in self.exclude)
         object.__setattr__(self, "exclude", tuple(dict.fromkeys(names)))
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)

@@ -5,8 +5,10 @@ import json
 import random
 import re
 import textwrap
+import zipfile
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 
 from data_prep.build import build, ensure_shards
@@ -34,7 +36,21 @@ def table(delimiter):
     return text.getvalue()
 
 
+def parquet():
+    columns = {"id": [1], "question": ["Who?"], "answers": [{"tokens": WORDS}]}
+    pyarrow.parquet.write_table(pyarrow.table(columns), content := io.BytesIO())
+    return content.getvalue()
+
+
+def archive():
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as packed:
+        packed.writestr("task/logo.png", b"\x89PNG")
+        packed.writestr("task/dev.parquet", parquet())
+    return content.getvalue()
+
+
 FILES = {
+    "page.md": f"[{WORDS[0]}](other/page.md) {' '.join(WORDS[1:])}",
     "plain.txt": f"{SECRET.upper()}!",
     "wrapped.txt": textwrap.fill(SECRET, 20),
     "squad.json": json.dumps({"data": [{"paragraphs": [{"context": SECRET}]}]}, indent=1),
@@ -49,6 +65,8 @@ FILES = {
 }
 SAVED = {name: text.encode() for name, text in FILES.items()} | {
     "windows.json": FILES["squad.json"].replace("\n", "\r\n").encode("utf-8-sig"),
+    "nested.parquet": parquet(),
+    "task.zip": archive(),
     "wide.csv": table(";").encode("utf-16"),
     "packed.jsonl.gz": gzip.compress(FILES["tokens.jsonl"].encode()),
     "dump.xml": dump([page("T", SECRET.replace(" ", " {{x}}[[target|", 1) + "]].")]),
