@@ -21,7 +21,7 @@ from data_prep.readers.wikiextractor import WikiExtractorReader
 from data_prep.sources import Source, archives, open_source, read_stored
 
 _TEXTS_AT_ONCE = 2000
-_JSON = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|\[\s*"[^\n]*"\s*[,\]])')
+_JSON = re.compile(r'\s*(?:\[\s*)*(?:\{\s*["}]|\[\s*"[^\n]*"\s*[,\]])')
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 _BLANK_LINES = re.compile(r"\n(?:[ \t,;]*\n)+")
 
@@ -51,7 +51,7 @@ def _texts_in(source: Source, depth: int = 0) -> Iterator[str]:
             raise UserError(f"{source.name} is an archive inside {depth} others. Unpack those.")
         for member in archives.members(source):
             if not is_hidden(member.path):
-                with read_stored(member) as inner:
+                with read_stored(member, allow_truncated=False) as inner:
                     yield from _texts_if_any(inner, depth + 1)
         return
     for kind in ParquetReader, ArrowReader, MarkdownReader, WikiReader, WikiExtractorReader:
