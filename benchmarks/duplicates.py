@@ -1,6 +1,6 @@
 """What `--dedup near` finds and what it costs, beside the plain build and beside datatrove.
 
-    python -m venv peer && peer/bin/pip install datatrove regex spacy tokenizers xxhash
+    python -m venv peer && peer/bin/pip install datatrove regex spacy tokenizers 'xxhash<4'
     python benchmarks/duplicates.py DATA [--peer peer/bin/python]
 
 DATA holds text/enwiki-*.txt.xz. Times are CPU seconds, of a command and all that it starts.
@@ -10,10 +10,12 @@ import argparse
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_prep.build.dropped import read_dropped
-from data_prep.build.minhash import signatures_of
+from data_prep.build.minhash import SIGNATURE_BYTES, signatures_of
 from data_prep.build.selection import select_documents
 from data_prep.build.settings import Settings
 from data_prep.build.spool import ENTRY
@@ -32,6 +34,9 @@ from data_prep.vocab import DEFAULT_VOCABULARY, load_vocabulary
 MB = 1_000_000
 EDITED_SHARES = 0.01, 0.02, 0.03, 0.04, 0.06, 0.1
 COPIES = 500
+ROUNDS = 3
+"""Of each timing, of which the least counts."""
+MANY = 1_000_000
 PEER_BYTES = 3 * MB
 PEER = """
 import json, sys, time
@@ -68,6 +73,7 @@ def save(path: Path, texts: Iterable[str]) -> Path:
 
 def build(source: Path, dedup: str) -> tuple[Cost, Path]:
     out = source.with_suffix(f".{dedup}")
+    shutil.rmtree(out, ignore_errors=True)
     command = ["-m", "data_prep", "build", source, "--out", out, "--dedup", dedup]
     command += ["--workers", "1", "--tokenizer", "tokenizers"]
     said = subprocess.check_output([sys.executable, "-c", MEASURE, sys.executable, *command])
@@ -98,7 +104,9 @@ def edited(text: str, share: float, rng: random.Random) -> str:
 
 def costs(name: str, texts: list[str], work: Path) -> None:
     whole = save(work / f"{name}.jsonl", texts)
-    (plain, _), (near, folder) = build(whole, "exact"), build(whole, "near")
+    rounds = [[build(whole, dedup)[0] for dedup in ("exact", "near")] for _ in range(ROUNDS)]
+    plain, near = map(min, zip(*rounds, strict=True))
+    folder = whole.with_suffix(".near")
     tenth, _ = build(save(work / f"{name}-tenth.jsonl", texts[::10]), "near")
     size = sum(len(text.encode()) for text in texts) / MB
     print(
@@ -163,14 +171,24 @@ def beside_peer(articles: list[str], python: str, work: Path) -> None:
     )
 
 
-def memory(work: Path) -> None:
-    """By the difference between two sizes at which the documents outweigh all else."""
-    rng, counts = random.Random(0), (700_000, 1_400_000)
-    texts = [" ".join(map(str, rng.choices(range(1000), k=6))) for _ in range(counts[1])]
-    sources = [save(work / f"many-{count}.jsonl", texts[:count]) for count in counts]
-    for dedup in "exact", "near":
-        small, large = (build(source, dedup)[0].peak_bytes for source in sources)
-        print(f"--dedup {dedup}: {(large - small) / (counts[1] - counts[0]):.0f} bytes a document.")
+def memory() -> None:
+    """The peak of the one step whose memory grows with the number of documents."""
+    rng = np.random.default_rng(0)
+    for dedup, signatures in ("exact", 0), ("near", MANY), ("near", 1):
+        tracemalloc.start()
+        entries = np.ones(MANY, ENTRY)
+        entries["hash"] = entries["content"] = rng.integers(0, 2**63, MANY)
+        entries["excluded"] = False
+
+        def load(distinct: int = signatures) -> np.ndarray:
+            rows = rng.integers(0, 256, (distinct, SIGNATURE_BYTES), np.uint8)
+            return rows if distinct == MANY else rows.repeat(MANY, axis=0)
+
+        select_documents(entries, load, Settings(dedup=dedup))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        case = ", where all are near copies" if signatures == 1 else ""
+        print(f"--dedup {dedup}{case}: {peak / MANY:.0f} bytes a document.")
 
 
 def main() -> None:
@@ -195,7 +213,7 @@ def main() -> None:
         recall(articles, work)
         if args.peer:
             beside_peer(articles, args.peer, work)
-        memory(work)
+        memory()
 
 
 if __name__ == "__main__":

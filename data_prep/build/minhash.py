@@ -12,24 +12,27 @@ from data_prep.build.shingles import shingles_of, words_of
 SHINGLE_WORDS = 5
 SIGNATURE_BYTES = 128
 _SEED = 1
-_DOCUMENTS_AT_ONCE = 4096
-_ROW = struct.Struct(f"{SIGNATURE_BYTES}I")
+_ROWS_AT_ONCE = 64
+"""The library returns lists of Python numbers, which are cheap only while they fit the cache."""
+_PAIRS_AT_ONCE = 4096
+_ROW = struct.Struct(f"<{SIGNATURE_BYTES}I")
 
 
 def signatures_of(texts: Sequence[str], fallbacks: np.ndarray) -> bytes:
     """A text too short for a shingle is known by its fallback, a 64-bit hash."""
+    shingles, _ = shingles_of(words_of(texts), SHINGLE_WORDS)
+    counts = np.diff(shingles.edges)
+    short = np.flatnonzero(counts == 0)
+    hashes = np.insert(shingles.hashes, shingles.edges[short], fallbacks[short])
+    edges = np.concatenate([[0], np.cumsum(np.maximum(counts, 1))]).astype(np.uint64)
     parts = []
-    for start in range(0, len(texts), _DOCUMENTS_AT_ONCE):
-        part = slice(start, start + _DOCUMENTS_AT_ONCE)
-        shingles, _ = shingles_of(words_of(texts[part]), SHINGLE_WORDS)
-        counts = np.diff(shingles.edges)
-        short = np.flatnonzero(counts == 0)
-        hashes = np.insert(shingles.hashes, shingles.edges[short], fallbacks[part][short])
-        edges = np.concatenate([[0], np.cumsum(np.maximum(counts, 1))]).astype(np.uint64)
-        rows = RMinHash.digest_matrix_from_flat_token_hashes(hashes, edges, SIGNATURE_BYTES, _SEED)
-        values = np.frombuffer(b"".join(starmap(_ROW.pack, rows.to_rows())), np.uint32)
+    for start in range(0, len(texts), _ROWS_AT_ONCE):
+        own = edges[start : start + _ROWS_AT_ONCE + 1]
+        rows = RMinHash.digest_matrix_from_flat_token_hashes(
+            hashes[own[0] : own[-1]], own - own[0], SIGNATURE_BYTES, _SEED
+        ).to_rows()
         # Unequal values share their low byte once in 256 times, which hardly moves an estimate.
-        parts.append(values.astype(np.uint8).tobytes())
+        parts.append(b"".join(starmap(_ROW.pack, rows))[::4])
     return b"".join(parts)
 
 
@@ -44,16 +47,22 @@ def similar_pairs(
     """
     numbers = np.flatnonzero(among).astype(np.uint32)
     for band in signatures.view("<u4").T:
-        order = band[numbers].astype(np.uint64) << np.uint64(32)
-        order |= numbers
-        order.sort()
-        is_later = (order[1:] ^ order[:-1]) < 1 << 32
-        later = np.flatnonzero(is_later) + 1
-        for start in range(0, len(later), _DOCUMENTS_AT_ONCE):
-            places = later[start : start + _DOCUMENTS_AT_ONCE]
-            firsts = np.searchsorted(order, order[places] >> np.uint64(32) << np.uint64(32))
-            apart = firsts < places - 1
-            for one, other in (firsts[apart], places[apart]), (places - 1, places):
-                a, b = order[one].astype(np.uint32), order[other].astype(np.uint32)
-                same = (signatures[a] == signatures[b]).sum(axis=1, dtype=np.uint8)
-                yield a, b, same / SIGNATURE_BYTES
+        for earlier, later in _pairs_with_one_key(band, numbers):
+            same = (signatures[earlier] == signatures[later]).sum(axis=1, dtype=np.uint8)
+            yield earlier, later, same / SIGNATURE_BYTES
+
+
+def _pairs_with_one_key(
+    keys: np.ndarray, numbers: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    # With its number in the low half, a key needs only a plain sort.
+    order = keys[numbers].astype(np.uint64) << np.uint64(32)
+    order |= numbers
+    order.sort()
+    repeats = np.flatnonzero((order[1:] ^ order[:-1]) < 1 << 32)
+    for start in range(0, len(repeats), _PAIRS_AT_ONCE):
+        places = repeats[start : start + _PAIRS_AT_ONCE] + 1
+        firsts = np.searchsorted(order, order[places] >> np.uint64(32) << np.uint64(32))
+        apart = firsts < places - 1
+        for one, other in (firsts[apart], places[apart]), (places - 1, places):
+            yield order[one].astype(np.uint32), order[other].astype(np.uint32)

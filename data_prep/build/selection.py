@@ -75,7 +75,8 @@ def _drop_near_copies(
     """Enter them in `reasons` and `originals`, and return the closeness of what is left."""
     near = duplicates.near_copies(signatures, reasons == KEPT)
     is_near = _is_copy(near)
-    reasons[is_near], originals[is_near] = NEAR_DUPLICATE, near[is_near]
+    reasons[is_near] = NEAR_DUPLICATE
+    np.copyto(originals, near, where=is_near)
     return duplicates.closeness_of(signatures, reasons == KEPT)
 
 
