@@ -9,11 +9,12 @@ from pathlib import Path
 
 import psutil
 
+from data_prep.manifest import open_shards
 from electra.bench.subprocesses import memory_bytes
 from electra.bench.workload import matmul_flops, new_module
 from electra.config.plan import Plan
 from electra.config.presets import load_config
-from electra.data.dataset import Dataset, SyntheticDataset, open_dataset
+from electra.data.dataset import Dataset, ShardDataset, SyntheticDataset
 from electra.data.loader import PretrainLoader
 from electra.planning.micro_batch import replicas_fill_cores
 from electra.planning.planner import plan_budget
@@ -47,7 +48,9 @@ class Case:
         settings |= {"layers": args.layers} if args.layers else {}
         settings |= {"global_batch": args.rows, "seq_len": args.seq_len}
         config = load_config(args.model, settings)
-        dataset = open_dataset(args.data) if args.data else SyntheticDataset(10**7, config)
+        dataset = (
+            ShardDataset(open_shards(args.data)) if args.data else SyntheticDataset(10**7, config)
+        )
         return cls(plan_budget(config, dataset.stats()), dataset)
 
     def batches(self):

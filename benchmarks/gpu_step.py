@@ -19,8 +19,9 @@ import roofline
 import stand_in
 
 from data_prep.common.tensorflow_import import ask_for_warnings, logged_to
+from data_prep.manifest import open_shards
 from electra.config.presets import load_config, parse_setting
-from electra.data.dataset import open_dataset
+from electra.data.dataset import ShardDataset
 from electra.hub.starting_weights import starting_weights
 from electra.planning import costs
 from electra.planning.estimate import estimate
@@ -48,7 +49,7 @@ def driver_calls() -> Counter:
 
 def start_run(args: argparse.Namespace) -> None:
     config = load_config(args.preset, dict(map(parse_setting, args.set)))
-    dataset = open_dataset(args.shards)
+    dataset = ShardDataset(open_shards(args.shards))
     startup.use_first_device(config.job)
     hardware = startup.start_for(config.job)
     plan = plan_budget(config, dataset.stats())

@@ -10,16 +10,17 @@ import argparse
 import json
 from pathlib import Path
 
+from data_prep.manifest import open_shards
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config, parse_setting
-from electra.data.dataset import Dataset, open_dataset
+from electra.data.dataset import Dataset, ShardDataset
 from electra.data.loader import PretrainLoader
 from electra.model.init import initial_weights
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.runtime.startup import DTYPES, start_tensorflow
-from electra.tasks.pretraining.evaluator import HeldOut, evaluate_weights
+from electra.tasks.pretraining.evaluator import evaluate_weights, held_out_sets
 from electra.tasks.registry import task_of
 from electra.training.build import encoder_options
 from electra.training.schedule import lr_multiplier
@@ -42,7 +43,7 @@ def trial(shards: Dataset, settings: dict, tokens: float, hardware: Hardware) ->
             share = lr_multiplier(done, phase.steps, phase.warmup_steps, recipe)
             module.train_step(loader.batch(phase, done), rows, phase.learning_rate * share)
 
-    held_out = HeldOut(shards, first.seq_len, HELD_OUT_TOKENS // first.seq_len)
+    held_out = held_out_sets(shards, first.seq_len, HELD_OUT_TOKENS // first.seq_len)
     scores = evaluate_weights(plan, module.host_weights(), held_out, hardware)
     return {
         **{key: round(scores[key], 3) for key in ("masked_lm_loss", "unigram_loss", "probe_auc")},
@@ -63,7 +64,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=("amp", *DTYPES), default="amp")
     args = parser.parse_args()
 
-    shards, hardware = open_dataset(args.shards), start_tensorflow(args.precision)
+    shards, hardware = ShardDataset(open_shards(args.shards)), start_tensorflow(args.precision)
     for words in args.trials:
         for seed in args.seed or [1]:
             settings = dict(map(parse_setting, words.split()), seed=seed)

@@ -26,7 +26,7 @@ from electra.downstream.predictor import Predictor
 from electra.model import log_probs
 from electra.planning import display
 from electra.report.snapshot import Snapshot
-from electra.requests.planning import PlanRequest, budget_of
+from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.pretraining import PretrainRequest
 from electra.requests.training import TrainOptions
 from electra.runs import folder as runs
@@ -64,6 +64,16 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class Source:
+    """One set of shards in a mixture."""
+
+    name: str
+    corpus_tokens: int
+    share: float
+    passes: float
+
+
+@dataclass(frozen=True)
 class Plan:
     """The keys of `electra plan --json`. As a string, it is what that command prints."""
 
@@ -73,6 +83,7 @@ class Plan:
     recipe: str
     reasons: tuple[str, ...]
     text: str = field(repr=False)
+    sources: tuple[Source, ...] = ()
 
     def __str__(self) -> str:
         return self.text
@@ -147,8 +158,9 @@ def build(
 
 def plan(
     preset: Location,
-    data: Location | None = None,
+    data: Location | Sequence[Location] | None = None,
     *,
+    weights: Sequence[float] = (),
     corpus_tokens: float | None = None,
     epochs: float | None = None,
     tokens: float | None = None,
@@ -158,7 +170,7 @@ def plan(
 ) -> Plan:
     """Plan for the preset's machine, as `electra plan` does. This loads no TensorFlow."""
     budget = {"epochs": epochs, "tokens": tokens, "steps": steps, "time": time}
-    request = _plan_request(preset, data, settings, budget, corpus_tokens)
+    request = _plan_request(preset, data, weights, settings, budget, corpus_tokens)
     planned, expected = request.plan_and_estimate()
     text = display.plan_with_eta(planned, expected)
     return TypeAdapter(Plan).validate_python(display.plan_json(planned, expected) | {"text": text})
@@ -166,8 +178,9 @@ def plan(
 
 def pretrain(
     preset: Location,
-    data: Location | None = None,
+    data: Location | Sequence[Location] | None = None,
     *,
+    weights: Sequence[float] = (),
     out: Location | None = None,
     epochs: float | None = None,
     tokens: float | None = None,
@@ -187,7 +200,7 @@ def pretrain(
         optional_count(stop_after, "--stop-after"),
         workers=optional_count(workers, "--workers"),
     )
-    request = PretrainRequest(_plan_request(preset, data, settings, budget), options)
+    request = PretrainRequest(_plan_request(preset, data, weights, settings, budget), options)
     folder, status = train_in_subprocess(request)
     if status or not folder:
         raise UserError(f"Training ended with status {status}. The same call resumes.")
@@ -211,7 +224,8 @@ def token_log_probs(hidden: Any, table: Any, tokens: Any, bias: Any = None) -> A
 
 def _plan_request(
     preset: Location,
-    data: Location | None,
+    data: Location | Sequence[Location] | None,
+    weights: Sequence[float],
     settings: Settings | None,
     budget: Mapping[str, object],
     corpus_tokens: float | None = None,
@@ -220,7 +234,9 @@ def _plan_request(
     as_typed = {key.strip(): str(value).strip() for key, value in (settings or {}).items()}
     config = load_config(os.fspath(preset), as_typed)
     tokens = optional_count(corpus_tokens, "--corpus-tokens")
-    return PlanRequest(config, budget_of(budget), _path(data), tokens, started=monotonic())
+    folders = [data] if isinstance(data, str | os.PathLike) else data or []
+    location = location_of([Path(each) for each in folders], [float(each) for each in weights])
+    return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
 
 
 def _path(location: Location | None) -> Path | None:

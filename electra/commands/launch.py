@@ -18,6 +18,7 @@ from electra.commands.options import (
 )
 from electra.commands.plan import print_plan
 from electra.config import nvidia
+from electra.data.dataset import Location
 from electra.requests.planning import PlanRequest
 from electra.requests.pretraining import PretrainRequest
 from electra.train import train
@@ -55,7 +56,10 @@ def _read_request(args: argparse.Namespace) -> PlanRequest:
         translation = nvidia.translate(words)
         say(str(translation))
         request = plan_request(args, translation.preset, translation.settings)
-        return request if args.data else replace(request, data=translation.data, nvidia=translation)
+        if request.data:
+            return request
+        data = Location((translation.data,)) if translation.data else None
+        return replace(request, data=data, nvidia=translation)
     if len(words) > 1:
         raise UserError(f"{words[1]!r} is not an option. Change a setting with --set KEY=VALUE.")
     return plan_request(args, words[0])

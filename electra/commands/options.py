@@ -6,7 +6,8 @@ from typing import get_args
 
 from electra.config.presets import Settings, load_config, parse_setting
 from electra.config.schema import Precision
-from electra.requests.planning import PlanRequest, budget_of
+from electra.data.dataset import Location
+from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.training import TrainOptions
 from electra.runtime.devices import parse_devices
 from electra.train import Result
@@ -21,7 +22,11 @@ def plan_request(
 ) -> PlanRequest:
     config = load_config(preset, (settings or {}) | settings_of(args))
     tokens = optional_count(getattr(args, "corpus_tokens", None), "--corpus-tokens")
-    return PlanRequest(config, budget_of(vars(args)), args.data, tokens)
+    return PlanRequest(config, budget_of(vars(args)), data_location(args), tokens)
+
+
+def data_location(args: argparse.Namespace) -> Location | None:
+    return location_of(args.data or (), args.weights or ())
 
 
 def train_options(args: argparse.Namespace) -> TrainOptions:
@@ -50,10 +55,25 @@ def add_setting_options(parser: argparse.ArgumentParser, keys: str) -> None:
     )
 
 
-def add_planning_options(parser: argparse.ArgumentParser) -> None:
+def add_data_options(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
-        "--data", type=Path, metavar="DIR", help="the shards (default: the current set)"
+        "--data",
+        type=Path,
+        action="append",
+        metavar="DIR",
+        help=f"the shards; repeat it for a mixture (default: {default})",
     )
+    parser.add_argument(
+        "--weights",
+        type=float,
+        nargs="+",
+        metavar="W",
+        help="each --data's share of the tokens seen (default: its share of the text)",
+    )
+
+
+def add_planning_options(parser: argparse.ArgumentParser) -> None:
+    add_data_options(parser, "the current set")
     add_setting_options(
         parser, "any key of a preset, such as global_batch=256 or phase2.learning_rate=1e-4"
     )

@@ -56,6 +56,19 @@ class PhasePlan:
 
 
 @dataclass(frozen=True)
+class SourcePlan:
+    """One set of shards in a mixture."""
+
+    name: str
+    corpus_tokens: int
+    share: float
+    """Of the tokens seen."""
+
+    def passes(self, tokens_seen: float) -> float:
+        return self.share * tokens_seen / self.corpus_tokens
+
+
+@dataclass(frozen=True)
 class QAConfig:
     """How a question and its passage become windows, and the best spans an answer."""
 
@@ -102,6 +115,8 @@ class Plan:
     fine_tuning: FinetuneConfig | None = None
     task: str = PRETRAINING
     """A name in `tasks/registry.py`."""
+    sources: tuple[SourcePlan, ...] = ()
+    """Empty unless the data is a mixture."""
 
     @property
     def steps(self) -> int:

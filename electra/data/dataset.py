@@ -4,16 +4,17 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from data_prep import summary
 from data_prep.common.errors import UserError
-from data_prep.manifest import HELD_OUT, TRAIN, Manifest, open_shards
+from data_prep.manifest import HELD_OUT, TRAIN, Manifest
 from data_prep.records import RowReader
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
+from electra.config.plan import SourcePlan
 from electra.config.schema import Config
 from electra.data.shuffle import Rows, ShuffledRows
 
@@ -33,6 +34,23 @@ class CorpusStats:
     source: str
     vocab_size: int
     by_length: dict[int, RowCounts]
+    sources: tuple[SourcePlan, ...] = ()
+    """Those of a mixture."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """What `--data` and `--weights` name."""
+
+    folders: tuple[Path, ...] = ()
+    weights: tuple[float, ...] = ()
+
+
+class Source(NamedTuple):
+    name: str
+    share: float
+    """Of the tokens seen."""
+    dataset: "Dataset"
 
 
 class RowStream(Protocol):
@@ -43,7 +61,7 @@ class RowStream(Protocol):
 class Dataset(ABC):
     name: str
     """For messages."""
-    location: str
+    location: Location
     """What `open_dataset` takes, on any host."""
     fingerprint: str
 
@@ -61,6 +79,10 @@ class Dataset(ABC):
     def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
         """In the order that `key` seeds."""
 
+    def sources(self) -> list[Source]:
+        """The parts that are scored separately."""
+        return [Source("", 1.0, self)]
+
     def held_out_rows(self, seq_len: int) -> Rows | None:
         return None
 
@@ -72,7 +94,7 @@ class Dataset(ABC):
 class ShardDataset(Dataset):
     def __init__(self, shards: Manifest) -> None:
         self.shards, self.fingerprint = shards, shards.fingerprint
-        self.name, self.location = str(shards.folder), str(shards.folder.resolve())
+        self.name, self.location = str(shards.folder), Location((shards.folder.resolve(),))
 
     def stats(self) -> CorpusStats:
         sets = self.shards.sets
@@ -105,14 +127,11 @@ class ShardDataset(Dataset):
         return summary.as_json(self.shards)
 
 
-def open_dataset(location: str | Path) -> Dataset:
-    return ShardDataset(open_shards(Path(location)))
-
-
 class SyntheticDataset(Dataset):
     """Random ids, for planning and timing with no shards. A step's time does not depend on them."""
 
-    name = location = fingerprint = "the corpus"
+    name = fingerprint = "the corpus"
+    location = Location()
 
     def __init__(self, tokens: int, config: Config) -> None:
         trained_size = config.job.vocab.removeprefix("train:")

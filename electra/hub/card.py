@@ -28,7 +28,7 @@ def model_card(run: Run, plan: Plan, step: int, scores: Mapping[str, float]) -> 
         f"It was {task.description} from {origin}, with {casing} WordPiece vocabulary of "
         f"{plan.vocab_size:,} tokens. These are the weights after step {step:,} of {plan.steps:,}.",
         "## Data",
-        _corpus(run.corpus())
+        _data(run.corpus(), plan)
         if "shards" in run.request()
         else f"{plan.phases[0].corpus_rows:,} training examples.",
         "## Plan",
@@ -43,9 +43,18 @@ def model_card(run: Run, plan: Plan, step: int, scores: Mapping[str, float]) -> 
     return "\n\n".join(parts) + "\n"
 
 
-def _corpus(corpus: Mapping[str, Any] | None) -> str:
+def _data(corpus: Mapping[str, Any] | None, plan: Plan) -> str:
     if not corpus:
         return "The shards are no longer there to describe."
+    if not plan.sources:
+        return _corpus(corpus)
+    return "\n".join(
+        f"- {source.share:.1%} of the tokens seen came from a set of {_corpus(each)}"
+        for source, each in zip(plan.sources, corpus["mixture"], strict=True)
+    )
+
+
+def _corpus(corpus: Mapping[str, Any]) -> str:
     names = [_code(Path(source["path"].partition("?")[0]).name) for source in corpus["sources"]]
     if len(names) > MOST_SOURCES_NAMED:
         names[MOST_SOURCES_NAMED:] = [f"{len(names) - MOST_SOURCES_NAMED:,} more"]

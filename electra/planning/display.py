@@ -1,13 +1,14 @@
 """A plan with its estimate, as JSON and as text."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from electra.config.plan import Plan
 from electra.planning import costs
 from electra.planning.estimate import Estimate, efficiency
+from electra.planning.explain import repetition_warnings
 from electra.planning.micro_batch import memory_bytes
 from electra.units import counted, format_amount, format_duration
 
@@ -33,6 +34,7 @@ def plan_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **asdict(plan),
         "phases": phases,
+        "sources": [asdict(each) | {"passes": each.passes(plan.tokens)} for each in plan.sources],
         "seconds": seconds,
         "seconds_range": [seconds * (1 - expected.spread), seconds * (1 + expected.spread)],
         "seconds_source": expected.source,
@@ -41,7 +43,7 @@ def plan_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
         "precision": expected.hardware.precision,
         "memory_bytes": round(_memory_bytes(plan, expected)),
         "checkpoint_disk_bytes": _disk_bytes(plan),
-        "reasons": [*plan.reasons, *_estimate_reasons(plan, expected)],
+        "reasons": [*plan.reasons, *repetition_warnings(plan), *_estimate_reasons(plan, expected)],
         "budget_reasons": plan.reasons,
     }
 
@@ -82,10 +84,19 @@ def plan_text(plan: Plan, expected: Estimate) -> str:
             "",
             *table([header, *rows]),
             "",
+            *([*table(sources_table(content["sources"])), ""] if plan.sources else []),
             *(bullet(reason) for reason in content["reasons"]),
             "",
         ]
     )
+
+
+def sources_table(sources: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """From the `sources` of `plan_json`."""
+    return [["source", "tokens", "share", "passes"]] + [
+        [s["name"], f"{s['corpus_tokens']:,}", f"{s['share']:.1%}", format_amount(s["passes"])]
+        for s in sources
+    ]
 
 
 def plan_with_eta(plan: Plan, expected: Estimate) -> str:

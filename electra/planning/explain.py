@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from electra.config.plan import Budget, PhasePlan
+from electra.config.plan import Budget, PhasePlan, Plan
 from electra.config.schema import Config, Phase, Recipe
 from electra.data.dataset import CorpusStats
 from electra.planning import costs, rules
@@ -10,6 +10,7 @@ from electra.units import counted
 from electra.units import format_amount as amount
 
 OPTIMIZERS = {"adamw": "AdamW", "lamb": "LAMB", "muon": "Muon"}
+USEFUL_PASSES = 40
 MANY_PASSES = 100
 FEW_UPDATES = 200
 RISKY_RATE_GAIN = 4
@@ -63,12 +64,24 @@ def budget_reasons(
     yield from _limits(config, recipe, tokens, full_share)
     if passes > MANY_PASSES:
         yield (
-            f"{amount(passes)} passes will overfit: little is gained after about 40. "
+            f"{amount(passes)} passes will overfit: little is gained after about {USEFUL_PASSES}. "
             "More text helps more than more steps."
         )
     advice = size_advice(costs.encoder_weights(config.model), first.corpus_tokens)
     if advice and not config.job.init_from:  # That model has had other text too.
         yield advice
+
+
+def repetition_warnings(plan: Plan) -> Iterator[str]:
+    """For each source of a mixture that the run would learn by heart."""
+    for source in plan.sources:
+        if (passes := source.passes(plan.tokens)) > USEFUL_PASSES:
+            most = 100 * source.share * USEFUL_PASSES / passes
+            yield (
+                f"{source.name} is repeated {amount(passes)} times and may overfit: little is "
+                f"gained after about {USEFUL_PASSES} passes. Train on fewer tokens, or lower its "
+                f"share to under {most:.2g}% with --weights."
+            )
 
 
 def size_advice(encoder_weights: int, corpus_tokens: int) -> str | None:

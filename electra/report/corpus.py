@@ -17,12 +17,18 @@ class Stage(NamedTuple):
 
 
 class Account(NamedTuple):
+    name: str
+    """In a mixture."""
     sources: str
     stages: list[Stage]
     sets: Table
 
 
-def account(corpus: Mapping[str, Any]) -> Account:
+def accounts(corpus: Mapping[str, Any]) -> list[Account]:
+    return [_account(each) for each in corpus.get("mixture", [corpus])]
+
+
+def _account(corpus: Mapping[str, Any]) -> Account:
     """From `data_prep.summary.as_json`."""
     # Names only: a report gets passed around, and its paths would mean nothing elsewhere.
     names = [PurePath(source["path"]).name for source in corpus["sources"]]
@@ -38,7 +44,7 @@ def account(corpus: Mapping[str, Any]) -> Account:
         for each in corpus["sets"]
     ]
     sources = ", ".join(names[:MOST_SOURCES]) + more or "another program's records"
-    return Account(sources, _stages(corpus), sets)
+    return Account(corpus.get("name", ""), sources, _stages(corpus), sets)
 
 
 def _stages(corpus: Mapping[str, Any]) -> list[Stage]:

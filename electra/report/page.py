@@ -11,12 +11,14 @@ import jinja2
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write
+from electra.planning.display import sources_table
 from electra.report import charts, corpus, samples, tables
 from electra.report.answers import answers, next_steps
 from electra.report.comparison import compare
 from electra.report.snapshot import Snapshot
 from electra.report.views import ElectraView, view_of
 from electra.runs.folder import Run
+from electra.tasks.pretraining.verdict import by_source
 
 SIGNATURE = '<meta name="generator" content="electra report">'
 """Near the top of every page, so that no other file is ever overwritten."""
@@ -73,8 +75,10 @@ def _about(snapshot: Snapshot, index: int) -> dict[str, Any]:
         "next_steps": next_steps(snapshot, given),
         "plan": tables.plan_table(snapshot),
         "scores": tables.scores_table(snapshot),
+        "scores_by_source": by_source(snapshot.scores),
+        "sources": sources_table(snapshot.plan.sources) if snapshot.plan.sources else [],
         "speed": tables.typical_speed(snapshot),
-        "corpus": _section(run.folder / "corpus.json", run.corpus, corpus.account),
+        "corpus": _section(run.folder / "corpus.json", run.corpus, corpus.accounts),
         "samples": _section(run.folder / "samples.json", run.samples, samples.marked),
     }
 

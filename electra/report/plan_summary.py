@@ -34,6 +34,7 @@ class PlanSummary:
     evaluations: int | None = None
     fine_tuning: dict[str, Any] | None = None
     task: str = PRETRAINING
+    sources: tuple[dict[str, Any], ...] = ()
 
     @classmethod
     def of(cls, content: dict[str, Any]) -> "PlanSummary":

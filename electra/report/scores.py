@@ -32,4 +32,6 @@ def sentences(run: Run, scores: Scores, on_own_rows: bool = True) -> list[str]:
 
 def scores_text(run: Run, scores: Scores, on_own_rows: bool = True) -> str:
     table = display.table(verdict.beside_baselines(scores))
+    if sources := verdict.by_source(scores):
+        table += ["", *display.table(sources)]
     return "\n".join([*table, "", *map(display.bullet, sentences(run, scores, on_own_rows))])

@@ -10,6 +10,7 @@ from electra.report.snapshot import Snapshot
 from electra.report.tables import scores_table
 from electra.report.timing import Timing
 from electra.report.views import view_of
+from electra.tasks.pretraining.verdict import by_source
 from electra.units import format_amount, format_duration
 
 _LOSSES = {"masked_lm_loss": "generator", "disc_loss": "discriminator", "total_loss": "total"}
@@ -65,6 +66,8 @@ def status_text(snapshot: Snapshot) -> str:
     ]
     if scores := scores_table(snapshot):
         lines += ["", f"Scores at step {snapshot.scored_step:,}:", *display.table(scores)]
+    if sources := by_source(snapshot.scores):
+        lines += ["", *display.table(sources)]
     said = [f"{a['question']} {a['answer']}. {a['evidence']}" for a in status["verdict"]]
     return "\n".join(
         [*lines, "", *map(display.bullet, [*said, " ".join(["Next:", *status["next"]])])]

@@ -1,7 +1,7 @@
 """A preset, a budget and a corpus, and the plan that comes of them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +10,15 @@ from data_prep.build import build, current_shards, ensure_shards, warn_if_stale
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.folders import data_folder
-from data_prep.manifest import Manifest, open_shards
+from data_prep.manifest import Manifest
 from data_prep.sample import SAMPLE_DUMP
 from electra.clock import command_start
 from electra.config.hardware import Hardware
 from electra.config.nvidia import Translation
 from electra.config.plan import Budget, BudgetUnit, Plan
 from electra.config.schema import Config
-from electra.data.dataset import Dataset, ShardDataset, SyntheticDataset
+from electra.data.dataset import Dataset, Location, ShardDataset, SyntheticDataset
+from electra.data.mixture import open_dataset
 from electra.hub.continuing import (
     REASON,
     check_can_continue,
@@ -54,11 +55,17 @@ def budget_of(amounts: Mapping[str, object]) -> Budget | None:
     return Budget(unit, BUDGET_PARSERS[unit](str(amounts[unit]), f"--{unit}"))
 
 
+def location_of(folders: Sequence[Path], weights: Sequence[float]) -> Location | None:
+    if weights and not folders:
+        raise UserError("--weights are the shares of a mixture. Name its sets with --data.")
+    return Location(tuple(folders), tuple(weights)) if folders else None
+
+
 @dataclass(frozen=True)
 class PlanRequest:
     config: Config
     budget: Budget | None = None
-    data: Path | None = None
+    data: Location | None = None
     corpus_tokens: int | None = None
     """Plan for so many tokens, with no shards."""
     builds_shards: bool = False
@@ -74,7 +81,14 @@ class PlanRequest:
             return SyntheticDataset(self.corpus_tokens, self.config)
         if self.nvidia:
             self.nvidia.check_patterns_match()
-        shards, wanted = self._find_shards(), self.config.job.vocab
+        dataset = open_dataset(self.data) if self.data else ShardDataset(self._find_shards())
+        for source in dataset.sources():
+            if isinstance(source.dataset, ShardDataset):
+                self._check(source.dataset.shards)
+        return dataset
+
+    def _check(self, shards: Manifest) -> None:
+        wanted = self.config.job.vocab
         if "vocab" in self.config.asked and shards.settings.get("vocab") != wanted:
             warn(
                 f"vocab={wanted} is for shards that are yet to be built, and {shards.folder} keeps "
@@ -82,7 +96,6 @@ class PlanRequest:
             )
         if self.nvidia:
             self.nvidia.check_patterns_name(shards)
-        return ShardDataset(shards)
 
     def plan(self, dataset: Dataset, hardware: Hardware) -> Plan:
         plan = plan_run(self._continuing or self.config, dataset.stats(), self.budget, hardware)
@@ -128,8 +141,6 @@ class PlanRequest:
         )
 
     def _find_shards(self) -> Manifest:
-        if self.data:
-            return open_shards(self.data)
         vocab, lengths = vocabulary_for(self.config), self.config.wanted_lengths
         if self.config.job.sample_corpus:
             # In a folder of its own, so that the demo leaves the user's current set alone.

@@ -19,7 +19,7 @@ from data_prep.vocab import Vocabulary
 from data_prep.vocab.model_files import is_hub_name
 from electra.config.plan import Budget, Plan, with_task
 from electra.config.schema import Config
-from electra.data.dataset import Dataset
+from electra.data.dataset import Dataset, Location
 from electra.planning import display
 from electra.planning.estimate import Estimate
 from electra.runs.checkpoints import Checkpoint, Checkpoints
@@ -124,11 +124,15 @@ class Run:
 
     def begin(self, request: dict[str, Any], dataset: Dataset) -> None:
         """Record a new run. Until it has a plan, another request may still take its place."""
-        self.begin_with(request, dataset.vocabulary(), shards=dataset.location)
+        folders, weights = list(map(str, dataset.location.folders)), dataset.location.weights
+        where: dict[str, Any] = {"shards": folders[0]}
+        if len(folders) > 1:
+            where = {"mixture": {"folders": folders, "weights": weights}}
+        self.begin_with(request, dataset.vocabulary(), **where)
         if counts := dataset.summary():
             self._write("corpus.json", **counts)
 
-    def begin_with(self, request: dict[str, Any], vocabulary: Vocabulary, **more: str) -> None:
+    def begin_with(self, request: dict[str, Any], vocabulary: Vocabulary, **more: Any) -> None:
         self._write("run.json", request=request, cased=vocabulary.cased, **more)
         vocabulary.write(self.folder / "vocab.txt")
 
@@ -161,7 +165,7 @@ class Run:
         if kept := self._read_if_present("corpus.json"):
             return kept
         with suppress(UserError, OSError, KeyError):
-            shards = Manifest.read(self.shards_folder())
+            shards = Manifest.read(self.data_location().folders[0])
             if shards.fingerprint == self.request()["shards"]:
                 return summary.as_json(shards)
         return None
@@ -184,8 +188,10 @@ class Run:
     def check_vocabulary(self, dataset: Dataset) -> None:
         check_same_vocabulary(str(self.folder), self.vocabulary(), dataset)
 
-    def shards_folder(self) -> Path:
-        return Path(self._read("run.json")["shards"])
+    def data_location(self) -> Location:
+        stored = self._read("run.json")
+        mixture = stored.get("mixture") or {"folders": [stored["shards"]], "weights": []}
+        return Location(tuple(map(Path, mixture["folders"])), tuple(mixture["weights"]))
 
     def trained(self) -> Checkpoint:
         if checkpoint := self.checkpoints.newest():

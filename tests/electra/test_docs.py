@@ -10,7 +10,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from data_prep import subsetting
+from data_prep.build import build
 from data_prep.cli import main as data_prep
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main as electra
@@ -33,7 +33,7 @@ STANDS_FOR = {
     "scripts/benchmark_pretraining.sh": ["electra", "bench"],
     "scripts/run_squad.sh": ["electra", "finetune", "squad"],
 }
-FORWARDS_TO = {"scripts/test.sh": [sys.executable, "-m", "pytest"]}
+DOCKERS_FLAGS = ("--build-arg",)
 COSTLY = {"pretrain", "launch", "finetune", "bench"}
 FIXTURES = ROOT / "tests/fixtures/0.1.0"
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
@@ -107,21 +107,29 @@ def on_samples(data_folder, monkeypatch):
     (shards,) = Path("data/shards").glob("*/")
     stand_ins = {
         **{"sources": [str(SAMPLE_DUMP)], "titles": "titles.txt", "category": ["Weather"]},
-        **{"vocab": "train:300", "data": shards, "folder": shards},
+        **{"vocab": "train:300", "data": [shards], "folder": shards},
         **{"run": Path("run"), "runs": [Path("run")], "model": "run"},
     }
 
     def prepare(words):
-        args = parse(words)
+        args, given = parse(words), parse(words)
         vars(args).update({name: v for name, v in stand_ins.items() if getattr(args, name, None)})
-        if words[1] == "evaluate":
-            vars(args).update(data=FIXTURES / "records", seq_len="32")
+        if len(getattr(given, "weights", None) or ()) > 1:
+            args.data = [other_shards(shards, n) for n in range(len(given.data))]
+        elif words[1] == "evaluate":
+            vars(args).update(data=[FIXTURES / "records"], seq_len="32")
         if getattr(args, "question", None):
             save_model("answerer", "ElectraForQuestionAnswering")
             args.model = "answerer"
         return args
 
     return prepare
+
+
+def other_shards(shards, number):
+    """Another set with the same vocabulary."""
+    out, vocab = Path(f"set-{number}"), str(shards / "vocab.txt")
+    return build([str(SAMPLE_DUMP)], out=out, vocab=vocab, held_out=0.1 * (number + 1)).folder
 
 
 def presets_of(args):
@@ -205,9 +213,8 @@ def test_other_scripts_exist_and_know_their_flags():
                 if (sibling := script.with_name(f"{module}.py")).exists():
                     source += sibling.read_text()
             flags = [word for word in words[found[0] :] if word.startswith("--")]
-            if flags and (command := FORWARDS_TO.get(words[found[0]])):
-                source += subprocess.check_output([*command, "--help"], text=True)
-            assert all(flag in source for flag in flags), words
+            passed_on = DOCKERS_FLAGS if "docker" in script.parts else ()
+            assert all(flag in source or flag in passed_on for flag in flags), words
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

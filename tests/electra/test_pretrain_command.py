@@ -27,7 +27,7 @@ from electra.data.dataset import ShardDataset
 from electra.data.loader import PretrainLoader
 from electra.model import layout
 from electra.runs.folder import Run
-from electra.tasks.pretraining.evaluator import HeldOut
+from electra.tasks.pretraining.evaluator import held_out_sets
 from electra.training import callbacks, monitor
 from electra.training.train_module import TrainModule
 from tests.electra.support import log_records, training_lines
@@ -161,7 +161,7 @@ def test_a_cut_shard_stops_the_run_before_step_1(electra, command, shards):
 
 def test_evaluation_agrees_with_transformers_on_the_export(electra, finished, shards):
     status, out, _ = electra("evaluate", finished.folder, "--json")
-    scores, held_out = json.loads(out), HeldOut(ShardDataset(shards), 16)
+    scores, held_out = json.loads(out), held_out_sets(ShardDataset(shards), 16)[0]
     batch, probe = held_out.batch, held_out.probe
     networks = []
     for role, kind in (("generator", ElectraForMaskedLM), ("discriminator", ElectraForPreTraining)):

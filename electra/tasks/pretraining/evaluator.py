@@ -6,7 +6,8 @@ same shards can be compared. The exception is `disc_auc`, which depends on the r
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
-from electra.data.dataset import Dataset
+from electra.data.dataset import Dataset, Source
 from electra.data.hashing import hash_together, uniform
 from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.data.shuffle import ShuffledRows
@@ -34,6 +35,8 @@ MASK_PROB = 0.15
 TOKENS_AT_ONCE = 2_048
 SAMPLE_ROWS = 4
 SAMPLES_VERSION = 1
+SOURCE_SCORES = ("masked_lm_loss", "unigram_loss", "disc_loss", "disc_auc", "probe_auc")
+"""A mixture has these for each source too, as `SOURCE/SCORE`."""
 _ORDER, _MASKS, _PROBE = range(3)
 
 
@@ -45,7 +48,8 @@ class Probe(NamedTuple):
 class HeldOut:
     """Masked rows, and the same rows with the masked tokens drawn from the unigram distribution."""
 
-    def __init__(self, dataset: Dataset, seq_len: int, most_rows: int | None = None) -> None:
+    def __init__(self, source: Source, seq_len: int, most_rows: int | None = None) -> None:
+        self.name, self.share, dataset = source
         self.vocabulary = vocabulary = dataset.vocabulary()
         if not (rows := dataset.held_out_rows(seq_len)):
             raise UserError(
@@ -71,44 +75,62 @@ class HeldOut:
         self.probe = Probe(probe_ids, is_text.astype(np.float32))
 
 
+def held_out_sets(dataset: Dataset, seq_len: int, most_rows: int | None = None) -> list[HeldOut]:
+    """One for each source that has held-out rows. They share `most_rows` equally."""
+    sources = [each for each in dataset.sources() if each.dataset.held_out_rows(seq_len)]
+    rows = most_rows and math.ceil(most_rows / max(1, len(sources)))
+    return [HeldOut(source, seq_len, rows) for source in sources or dataset.sources()]
+
+
 class ElectraEvaluator:
-    def __init__(self, plan: Plan, held_out: HeldOut, model: Evaluated) -> None:
-        self._group, self._tokens = model.group, held_out.vocabulary.tokens
-        recipe, group, micro_batch = plan.recipe_settings, model.group, model.micro_batch
-        self._loss = ElectraLoss(
-            plan.model, replace(recipe, dropout=0.0), model.dtype, model.options
-        )
-        self._unigram_loss = held_out.unigram_loss
-        own = worker_rows(held_out.rows, group.rank, group.world_size)
-        self.micro_batches = list(
-            zip(
-                split_batch(take_rows(held_out.batch, own.start, own.stop), micro_batch),
-                split_batch(take_rows(held_out.probe, own.start, own.stop), micro_batch),
-                strict=True,
-            )
-        )
-        self._first_rows = take_rows(held_out.batch, own.start, own.start + SAMPLE_ROWS)
+    def __init__(self, plan: Plan, held_out: Sequence[HeldOut], model: Evaluated) -> None:
+        self._group, self._tokens = model.group, held_out[0].vocabulary.tokens
+        recipe = replace(plan.recipe_settings, dropout=0.0)
+        self._loss = ElectraLoss(plan.model, recipe, model.dtype, model.options)
+        self._sets = {each: self._own_micro_batches(each, model.micro_batch) for each in held_out}
+        self.micro_batches = self._sets[held_out[0]]
         self.forward = with_weights(self._forward, model.read_weights, model.xla)
 
     def __call__(self) -> dict[str, float]:
-        parts = call_each(self.forward, self.micro_batches)
-        self._seen = [
-            np.concatenate([part[name] for part in parts[:SAMPLE_ROWS]])
-            for name in ("corrupted", "suspicion")
-        ]
+        """A mixture's own scores weigh each source by its share."""
+        totals = {each: self._totals(each) for each in self._sets}
+        first = next(iter(totals))
+        if not first.name:
+            return _scores(totals[first])
+        shares = [each.share for each in totals]
+        mixed = {
+            name: np.average([sums[name] for sums in totals.values()], axis=0, weights=shares)
+            for name in totals[first]
+        }
+        return _scores(mixed) | {
+            f"{each.name}/{name}": score
+            for each, sums in totals.items()
+            for name, score in _scores(sums).items()
+            if name in SOURCE_SCORES
+        }
+
+    def _own_micro_batches(self, held_out: HeldOut, size: int) -> list[tuple[Batch, Probe]]:
+        own = worker_rows(held_out.rows, self._group.rank, self._group.world_size)
+        batches = split_batch(take_rows(held_out.batch, own.start, own.stop), size)
+        probes = split_batch(take_rows(held_out.probe, own.start, own.stop), size)
+        return list(zip(batches, probes, strict=True))
+
+    def _totals(self, held_out: HeldOut) -> dict[str, np.ndarray]:
+        """Each is a mean over the set, whatever its size."""
+        parts = call_each(self.forward, self._sets[held_out])
+        if self._sets[held_out] is self.micro_batches:
+            own = worker_rows(held_out.rows, 0, self._group.world_size)  # Only rank 0 writes.
+            self._first_rows = take_rows(held_out.batch, 0, min(own.stop, SAMPLE_ROWS))
+            self._seen = [
+                np.concatenate([part[name] for part in parts[:SAMPLE_ROWS]])
+                for name in ("corrupted", "suspicion")
+            ]
         totals = {
             name: self._group.all_reduce_on_host(np.sum([part[name] for part in parts], axis=0))
             for name in (*self._loss.metric_shapes(), "probe")
         }
-        probe = totals.pop("probe")
-        shares = totals["detections"].sum(axis=1) / (totals["detections"].sum() or 1)
-        return {
-            **metrics.training_metrics(totals, batches=1),
-            "unigram_loss": self._unigram_loss,
-            "always_original_accuracy": float(100 * shares[0]),
-            "base_rate_loss": float(-sum(share * np.log(share) for share in shares if share)),
-            "probe_auc": metrics.area_under_curve(probe),
-        }
+        probe = totals["probe"] / np.float64(totals["probe"].sum() or 1)
+        return totals | {"probe": probe, "unigram_loss": np.array(held_out.unigram_loss)}
 
     def files(self, step: int) -> dict[str, Any]:
         """The first rows of the latest evaluation, token by token, for a person to read."""
@@ -144,17 +166,28 @@ class ElectraEvaluator:
         }
 
 
+def _scores(totals: Mapping[str, np.ndarray]) -> dict[str, float]:
+    shares = totals["detections"].sum(axis=1) / (totals["detections"].sum() or 1)
+    return {
+        **metrics.training_metrics(totals, batches=1),
+        "unigram_loss": float(totals["unigram_loss"]),
+        "always_original_accuracy": float(100 * shares[0]),
+        "base_rate_loss": float(-sum(share * np.log(share) for share in shares if share)),
+        "probe_auc": metrics.area_under_curve(totals["probe"]),
+    }
+
+
 def evaluate_weights(
-    plan: Plan, weights: Mapping[str, np.ndarray], held_out: HeldOut, hardware: Hardware
+    plan: Plan, weights: Mapping[str, np.ndarray], held_out: Sequence[HeldOut], hardware: Hardware
 ) -> dict[str, float]:
     """Score stored weights in float32, so that any machine gives the same figures."""
-    if held_out.seq_len > plan.model.max_positions:
+    if (seq_len := held_out[0].seq_len) > plan.model.max_positions:
         raise UserError(
-            f"The rows have length {held_out.seq_len}, but the model has "
+            f"The rows have length {seq_len}, but the model has "
             f"{plan.model.max_positions} positions. Give a shorter --seq-len."
         )
     variables = {name: tf.Variable(values) for name, values in weights.items()}
-    micro_batch = max(1, TOKENS_AT_ONCE // held_out.seq_len)
+    micro_batch = max(1, TOKENS_AT_ONCE // seq_len)
     model = Evaluated(
         lambda: variables, "float32", PLAIN, micro_batch, hardware.xla, SINGLE_PROCESS
     )

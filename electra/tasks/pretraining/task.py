@@ -8,16 +8,17 @@ from typing import ClassVar
 import numpy as np
 
 from data_prep.common.errors import UserError
-from electra.data.dataset import Dataset, open_dataset
+from electra.data.dataset import Dataset, Location
 from electra.data.loader import PretrainLoader
 from electra.data.masking import mask_slots
+from electra.data.mixture import open_dataset
 from electra.distributed.process_group import ProcessGroup
 from electra.model import layout
 from electra.model.options import EncoderOptions
 from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated, Export, Scores, Task
 from electra.tasks.pretraining import metrics, verdict
-from electra.tasks.pretraining.evaluator import ElectraEvaluator, HeldOut
+from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets
 from electra.tasks.pretraining.loss import ElectraLoss
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
@@ -53,18 +54,18 @@ class Pretraining(Task):
         return metrics.training_metrics(sums, updates)
 
     def share(self, data: Dataset | None, group: ProcessGroup) -> Dataset:
-        own = (data.location, data.fingerprint) if data else ("", "")
-        location, fingerprint = group.broadcast_object(own, tuple[str, str])
+        own = (data.location, data.fingerprint) if data else (Location(), "")
+        location, fingerprint = group.broadcast_object(own, tuple[Location, str])
         data = data or open_dataset(location)
         if data.fingerprint != fingerprint:
-            raise UserError(f"{location} holds other shards here than on worker 0. Copy those.")
+            raise UserError(f"{data.name} holds other shards here than on worker 0. Copy those.")
         return data
 
     def loader(self, data: Dataset, rank: int, world_size: int) -> PretrainLoader:
         return PretrainLoader(self.plan, data, rank, world_size)
 
     def evaluator(self, data: Dataset, model: Evaluated) -> ElectraEvaluator:
-        held_out = HeldOut(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
+        held_out = held_out_sets(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
         return ElectraEvaluator(self.plan, held_out, model)
 
     def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:

@@ -39,13 +39,26 @@ def beside_baselines(scores: Scores) -> list[list[str]]:
         ("accuracy, %", "disc_accuracy", f"{scores['always_original_accuracy']:.3f}", None),
         ("precision", "disc_precision", "0.000", None),
         ("recall", "disc_recall", "0.000", None),
-        ("AUC", "disc_auc", "0.500", None),
-        ("probe AUC", "probe_auc", "0.500", None),
+        ("AUC", "disc_auc", "0.500", "chance"),
+        ("probe AUC", "probe_auc", "0.500", "chance"),
     ]
     return [["", "held out", "baseline", ""]] + [
         [label, f"{scores[key]:.3f}", baseline, kind or "always original"]
         for label, key, baseline, kind in rows
     ]
+
+
+def by_source(scores: Scores) -> list[list[str]]:
+    """A table of a mixture's sources. It is empty for any other run."""
+    columns = {
+        "masked_lm_loss": "generator loss",
+        "unigram_loss": "unigram loss",
+        "disc_loss": "discriminator loss",
+        "probe_auc": "probe AUC",
+    }
+    sources = [key.removesuffix("/probe_auc") for key in scores if key.endswith("/probe_auc")]
+    rows = [[name, *(f"{scores[f'{name}/{key}']:.3f}" for key in columns)] for name in sources]
+    return [["source", *columns.values()], *rows] if rows else []
 
 
 class Finding(NamedTuple):

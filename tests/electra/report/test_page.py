@@ -22,6 +22,10 @@ def read(path):
     return page, json.loads(page.get_element_by_id("figures").text, parse_constant=pytest.fail)
 
 
+def write_samples(run, rows):
+    run.write_files({"samples.json": {"format_version": 1, "step": 100, "rows": rows}})
+
+
 def token(seen, original, suspicion):
     return {"token": seen, "original": original, "suspicion": suspicion}
 
@@ -29,7 +33,7 @@ def token(seen, original, suspicion):
 def test_the_page_has_every_part_with_the_verdict_first(new_run, electra, shards):
     writer = new_run().complete()
     row = [("[CLS]", "[CLS]", 0), ("har", "har", 0.1), ("cat", "##bour", 0.9), ("is", "was", 0.2)]
-    writer.run.write_samples(100, [[token(*each) for each in [*row, ("deep", "deep", 0.8)]]])
+    write_samples(writer.run, [[token(*each) for each in [*row, ("deep", "deep", 0.8)]]])
     assert electra("report", "run") == (0, "The report is in run/report.html\n", "")
 
     page, figures = read("run/report.html")
@@ -114,7 +118,7 @@ def test_a_browser_draws_every_chart_and_text_stays_text(new_run, electra, workd
     if not (chromium := shutil.which("chromium")):
         skip_outside_ci("Chromium is not installed")
     odd = new_run(ODD_NAME).replan(reasons=[MARKUP]).complete()
-    odd.run.write_samples(100, [[token(MARKUP, "<!--", 0.9), token("{{7*7}}", "{{7*7}}", 0.1)]])
+    write_samples(odd.run, [[token(MARKUP, "<!--", 0.9), token("{{7*7}}", "{{7*7}}", 0.1)]])
     electra("report", odd.folder, new_run().launch().train(30).folder)
 
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
