@@ -32,7 +32,8 @@ def signatures_of(texts: Sequence[str], fallbacks: np.ndarray) -> bytes:
             hashes[own[0] : own[-1]], own - own[0], SIGNATURE_BYTES, _SEED
         ).to_rows()
         # Unequal values share their low byte once in 256 times, which hardly moves an estimate.
-        parts.append(b"".join(starmap(_ROW.pack, rows))[::4])
+        values = np.frombuffer(b"".join(starmap(_ROW.pack, rows)), "<u4")
+        parts.append(values.astype(np.uint8).tobytes())
     return b"".join(parts)
 
 
