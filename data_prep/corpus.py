@@ -45,7 +45,7 @@ class Corpus:
         choice = Choice(include, ignore)
         self._files = list_files(self.names, choice, output)
         self._companies = companies(self._files)
-        self._walk = Walk(convention, text_keys, choice, len(self._files))
+        self._walk = Walk(convention, text_keys, choice, self._files)
         self.files = [file.name for file in self._files]
         self.regular_files = [Path(name) for name in self.files if not _is_stream(name)]
         self.streams = list(filter(_is_stream, self.files))

@@ -93,6 +93,19 @@ def list_files(names: Sequence[str], choice: Choice, output: Path | None) -> lis
     return in_page_order(found, lambda file: file.name)
 
 
+def exists(name: str) -> bool:
+    """Whether a path is there, or a glob matches something."""
+    return Path(name).exists() or any(glob.iglob(name, recursive=True))  # noqa: PTH207
+
+
+def absolute(name: str) -> str:
+    """A path or a glob that means the same from any folder."""
+    if Path(name).is_absolute():
+        return name
+    here = Path.cwd() if os.path.lexists(name) else Path(glob.escape(str(Path.cwd())))
+    return str(here / name)
+
+
 def _expand(name: str, output: Path | None) -> list[File]:
     if filesystems.is_address(name):
         found = sorted(filesystems.list_files(name), key=lambda each: each[1].split("/"))

@@ -15,7 +15,7 @@ from data_prep.sources import is_url
 from data_prep.sources.filesystems import is_address
 from data_prep.wiki.dump import MALFORMED, NOT_UTF8, describe
 from data_prep.wiki.multistream import find_index
-from data_prep.wiki.parts import dump_of, in_page_order, parts_of
+from data_prep.wiki.parts import dump_of, in_page_order, parts_of, warn_of_missing_parts
 from data_prep.wiki.selection import Sieve, read_titles
 from data_prep.wiki.subset import Request, write_subset
 from data_prep.wiki.wikimedia import WIKIMEDIA, locate_dump
@@ -52,6 +52,7 @@ def subset(asked: SubsetRequest) -> Path:
     given = [each for name in asked.sources for each in _dump_in(name)]
     _check_output(out, [*given])
     sources = in_page_order(given) or _default_sources(asked, out)
+    warn_of_missing_parts(sources)
     for _, group in groupby(sources, dump_of):
         first, *others = group
         parts = f", the first of {len(others) + 1} parts" if others else ""
@@ -111,7 +112,9 @@ def _dump_in(name: str) -> list[str]:
         return [name]
     if dump := only_dump(folder, filter(Path.is_file, sorted(folder.glob("[!.]*")))):
         return list(map(str, parts_of(dump)))
-    raise UserError(f"{name} is a folder with no dump in it. Give a dump, or a folder of its parts.")
+    raise UserError(
+        f"{name} is a folder with no dump in it. Give a dump, or a folder of its parts."
+    )
 
 
 def _default_sources(asked: SubsetRequest, out: Path) -> list[str]:

@@ -126,6 +126,10 @@ def build(
     seq_lens: Sequence[int] = (128, 512),
     held_out: float | None = None,
     format: Literal["packed", "nvidia"] = "packed",
+    text_key: str | Sequence[str] = (),
+    include: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    documents: Literal["auto", "blank-lines", "lines", "files"] = "auto",
     workers: int | None = None,
 ) -> Shards:
     """Tokenize and pack text into shards, as `data_prep build` does."""
@@ -140,6 +144,10 @@ def build(
         cased=bool(cased),
         held_out=BuildSettings.held_out if held_out is None else float(held_out),
         record_format=format,
+        text_keys=_strings(text_key),
+        include=_strings(include),
+        ignore=_strings(ignore),
+        documents=documents,
     )
     say(as_text(made))
     return Shards(made.folder, made.documents, made.text_tokens, made.vocab_size)
@@ -221,6 +229,10 @@ def _plan_request(
     config = load_config(os.fspath(preset), as_typed)
     tokens = optional_count(corpus_tokens, "--corpus-tokens")
     return PlanRequest(config, budget_of(budget), _path(data), tokens, started=monotonic())
+
+
+def _strings(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given))
 
 
 def _path(location: Location | None) -> Path | None:

@@ -1,7 +1,8 @@
 """The data folder: its default input, its current set of shards, and what that was built from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from data_prep.common.console import progress
 from data_prep.common.errors import UserError
@@ -10,6 +11,7 @@ from data_prep.folders import corpus_path, data_folder, find_dump
 from data_prep.manifest import Manifest, open_shards
 from data_prep.manifest.foreign import find_foreign_records
 from data_prep.manifest.schema import STAGING_FOLDER, file_sha256
+from data_prep.wiki.parts import parts_of
 
 FORMAT_VERSION = 1
 CURRENT_FILE = "current.json"
@@ -34,6 +36,8 @@ class Current:
     """Absolute paths as given; none if a stream was among them, which cannot be read again."""
     is_default_input: bool
     stamps: list[Stamp]
+    reading: dict[str, Any] = field(default_factory=dict, kw_only=True)
+    """`Settings.reading`, without which the sources would be other files."""
 
     @property
     def folder(self) -> Path:
@@ -51,7 +55,8 @@ class Current:
         saved = read_versioned_json(path, FORMAT_VERSION, _FIX)
         try:
             stamps = [Stamp(**stamp) for stamp in saved["stamps"]]
-            return cls(saved["name"], saved["sources"], saved["is_default_input"], stamps)
+            read = cls(saved["name"], saved["sources"], saved["is_default_input"], stamps)
+            return replace(read, reading=saved.get("reading", {}))
         except (KeyError, TypeError):
             raise UserError(f"{path} is damaged. {_FIX}") from None
 
@@ -88,6 +93,11 @@ def default_input() -> Path | None:
         return corpus_path()
     texts = (data_folder() / name for name in ("formatted_one_article_per_line", "extracted"))
     return find_dump() or next((path for path in texts if any(path.glob("*"))), None)
+
+
+def default_sources() -> list[str]:
+    """The default input, with every part where it is a dump in parts."""
+    return list(map(str, parts_of(path))) if (path := default_input()) else []
 
 
 def no_input() -> UserError:

@@ -8,10 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from data_prep import listing
 from data_prep.build import current as data
 from data_prep.build.assembly import assemble
 from data_prep.build.current import Current, Stamp
-from data_prep.build.settings import Settings
+from data_prep.build.settings import READING, Settings
 from data_prep.build.staging import Staging
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
@@ -55,7 +56,7 @@ def ensure_shards(vocab: str, seq_lens: Sequence[int]) -> Manifest:
 def _refresh(current: Current, vocab: str, seq_lens: Sequence[int]) -> Manifest:
     sources = [] if current.is_default_input else current.sources
     if not current.folder.exists() and (sources or current.is_default_input):
-        return build(sources, vocab=vocab, seq_lens=seq_lens)
+        return build(sources, vocab=vocab, seq_lens=seq_lens, **current.reading)
     manifest = open_shards(current.folder)
     if (stamps := _changed_sources(current)) is None:
         return manifest
@@ -80,14 +81,18 @@ def warn_if_stale() -> None:
 
 def _changed_sources(current: Current) -> list[Stamp] | None:
     """Their new stamps, unless they are the same or can no longer be read."""
-    names = [str(data.default_input() or "")] if current.is_default_input else current.sources
+    names = (data.default_sources() or [""]) if current.is_default_input else current.sources
     if not names:
         return None
-    if not all(name and Path(name).exists() for name in names):
+    if not all(name and listing.exists(name) for name in names):
         warn(f"the sources of {current.folder} are no longer all there. Using it as it is.")
         return None
-    files = Corpus(names, output=data.shards_folder()).regular_files
+    files = Corpus(names, output=data.shards_folder(), **current.reading).regular_files
     stamps = data.stamp_files(files, current.stamps)
+    # The first release took a dump's parts in order of name, which is no change in them.
+    places = {stamp.path: place for place, stamp in enumerate(current.stamps)}
+    if len(places) == len(stamps) and all(stamp.path in places for stamp in stamps):
+        stamps.sort(key=lambda stamp: places[stamp.path])
     if [stamp.sha256 for stamp in stamps] != [stamp.sha256 for stamp in current.stamps]:
         return stamps
     if stamps != current.stamps:
@@ -106,11 +111,12 @@ def _build(
     vocabulary: Vocabulary | None = None,
     known_stamps: list[Stamp] | None = None,
 ) -> Manifest:
-    if not (names := sources or [str(path) for path in [data.default_input()] if path]):
+    if not (names := sources or data.default_sources()):
         raise data.no_input()
     corpus = Corpus(
         names,
         convention=settings.documents,
+        **settings.reading,
         allow_truncated=settings.allow_truncated,
         workers=workers,
         output=out or data.shards_folder(),
@@ -132,9 +138,9 @@ def _build(
     else:
         say(f"The shards of {corpus} are already built.")
     if not out:
-        paths = [] if corpus.streams else [str(Path(name).absolute()) for name in names]
+        paths = [] if corpus.streams else [listing.absolute(str(name)) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
-        Current(fingerprint, paths, is_default, stamps).write()
+        Current(fingerprint, paths, is_default, stamps, reading=settings.reading).write()
     return manifest
 
 
@@ -152,7 +158,14 @@ def _fingerprint(
     if vocabulary:
         settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased)
     content = secrets.token_hex() if corpus.streams else [stamp.sha256 for stamp in stamps]
-    return fingerprint_of(version("electra-pretraining"), content, asdict(settings))
+    asked = asdict(settings)
+    # What the first release lacked counts only where it is used, so that its sets stay valid.
+    for name in READING:
+        if not asked[name]:
+            del asked[name]
+    if readings := corpus.readings():
+        asked["readings"] = readings
+    return fingerprint_of(version("electra-pretraining"), content, asked)
 
 
 def _already_built(folder: Path, fingerprint: str) -> Manifest | None:

@@ -1,6 +1,7 @@
 """What a build was asked for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from data_prep.common.errors import UserError, unknown_name
 from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
@@ -9,6 +10,8 @@ from data_prep.vocab import DEFAULT_VOCABULARY
 from data_prep.vocab.training import check_size
 
 RECORD_FORMATS = ("packed", "nvidia")
+READING = ("text_keys", "include", "ignore")
+"""The settings that choose among the files and their columns."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seq_lens", tuple(sorted(set(self.seq_lens))))
-        for name in ("text_keys", "include", "ignore"):
+        for name in READING:
             object.__setattr__(self, name, tuple(getattr(self, name)))
         if not self.seq_lens or not all(MIN_SEQ_LEN <= n <= MAX_SEQ_LEN for n in self.seq_lens):
             given = " ".join(map(str, self.seq_lens))
@@ -46,6 +49,10 @@ class Settings:
             raise unknown_name("convention for documents", self.documents, CONVENTIONS)
         if self.size_to_train is not None:
             check_size(self.size_to_train)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in READING}
 
     @property
     def size_to_train(self) -> int | None:

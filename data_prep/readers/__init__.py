@@ -1,6 +1,17 @@
 """Corpus formats, one to a file. A new one is a `Reader`, and a line in `READERS`."""
 
-from data_prep.readers import (arrow, cirrus, delimited, json_array, jsonl, markdown, parquet, text, wiki, wikiextractor)
+from data_prep.readers import (
+    arrow,
+    cirrus,
+    delimited,
+    json_array,
+    jsonl,
+    markdown,
+    parquet,
+    text,
+    wiki,
+    wikiextractor,
+)
 from data_prep.readers.base import Reader
 from data_prep.sources import Source
 

@@ -42,7 +42,9 @@ class DelimitedReader(TableReader):
         except UserError as error:
             if source.suffix in SUFFIXES or isinstance(error, DamagedSource):
                 raise
-            raise UserError(f"{error} If it is prose and no table, give --documents lines.") from None
+            raise UserError(
+                f"{error} If it is prose and no table, give --documents lines."
+            ) from None
 
     def _rows(self, source: Source) -> Iterator[Row]:
         # A number among the keys counts columns, and may be any row's value.
@@ -55,7 +57,9 @@ class DelimitedReader(TableReader):
         sample = [dict(zip(names, row, strict=False)) for row in dialect.rows]
         self.use(choose_columns(source.name, names, sample, self.text_keys))
         text = [names.index(name) for name in self.columns.text]
-        labels = [names.index(name) if name else None for name in (self.columns.id, self.columns.title)]
+        labels = [
+            names.index(name) if name else None for name in (self.columns.id, self.columns.title)
+        ]
         for number, fields in self._body(source, dialect):
             values = [fields[index] for index in text]
             if any(not each.isascii() and _NOT_UTF8.search(each) for each in values):

@@ -17,7 +17,8 @@ from data_prep.sources import Source
 SUFFIXES = (".md", ".markdown", ".mdx")
 
 _FRONT_MATTER = re.compile(
-    r"(?s)\s*+(---|\+\+\+)[ \t]*+\n(?=\s*+(?:#[^\n]*+\n\s*+)*+[\w\"' .-]++[:=]).*?\n(?:\1|\.\.\.)[ \t]*+(?:\n|\Z)"
+    r"(?s)\s*+(---|\+\+\+)[ \t]*+\n(?=\s*+(?:#[^\n]*+\n\s*+)*+[\w\"' .-]++[:=])"
+    r".*?\n(?:\1|\.\.\.)[ \t]*+(?:\n|\Z)"
 )
 _TITLE = re.compile(r"""(?mi)^title[ \t]*[:=][ \t]*["']?(.{0,500}?)["']?[ \t]*$""")
 _SITE_DIRECTIVE = re.compile(

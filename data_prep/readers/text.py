@@ -48,4 +48,6 @@ class TextReader(LineReader):
                 yield Document(str(first), "", "\n".join(paragraphs))
                 paragraphs = []
         if paragraphs:
-            yield Document(batch.source if self.convention == FILES else str(first), "", "\n".join(paragraphs))
+            yield Document(
+                batch.source if self.convention == FILES else str(first), "", "\n".join(paragraphs)
+            )

@@ -20,6 +20,7 @@ from data_prep.readers.text import FILES, TextReader
 from data_prep.sources import Source, archives, read_stored, suffix_of
 from data_prep.sources.archives import Member
 from data_prep.sources.chunks import CHUNK_BYTES, take_head
+from data_prep.wiki.parts import warn_of_missing_parts
 
 MAX_ARCHIVE_DEPTH = 3
 FEWEST_TEXT_DOCUMENTS = 5
@@ -79,12 +80,13 @@ class Walk:
     """It speaks once of each thing, however often the corpus is read."""
 
     def __init__(
-        self, convention: str, text_keys: Sequence[str], choice: Choice, file_count: int
+        self, convention: str, text_keys: Sequence[str], choice: Choice, files: Sequence[File]
     ) -> None:
         self._convention = convention
         self._text_keys = tuple(text_keys)
         self._choice = choice
-        self._among = f", one of {file_count:,} files" if file_count > 1 else ""
+        self._among = f", one of {len(files):,} files" if len(files) > 1 else ""
+        self._names = [file.name for file in files]
         self._announced: set[str] = set()
         self._left_out: Counter[str] = Counter()
         self._missing_keys: set[str] | None = None
@@ -116,6 +118,7 @@ class Walk:
                 "Check its spelling, or take it out of --text-key."
             )
         if not self._is_repeat:
+            warn_of_missing_parts(self._names)
             if self._text_keys and self._missing_keys is None:
                 warn("--text-key has no effect: no source was read as a table or as JSON.")
             for globs in (self._choice.include, self._choice.ignore):

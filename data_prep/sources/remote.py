@@ -165,7 +165,9 @@ class RemoteFile:
                 "after a few months; `data_prep subset --wiki NAME` finds the latest."
             )
         if status in _PASSING_STATUSES:
-            raise _Setback(answer, _retry_after(response), _BUSY if status in (429, 503) else _CHECK)
+            raise _Setback(
+                answer, _retry_after(response), _BUSY if status in (429, 503) else _CHECK
+            )
         if status not in (200, 206, 416):
             raise UserError(
                 f"Cannot fetch {self.name}: {answer}. Use another mirror. If this is Wikimedia, "

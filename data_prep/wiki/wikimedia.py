@@ -6,13 +6,12 @@ from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
 from data_prep.sources import is_url
 from data_prep.sources.remote import NotFound, RemoteFile
-from data_prep.wiki.parts import in_page_order
+from data_prep.wiki.parts import CHECKSUMS, listed_parts
 
 WIKIMEDIA = "https://dumps.wikimedia.org"
 
 _KINDS = ("pages-articles-multistream", "pages-articles")
 _EXPORTS = "other/mediawiki_content_current"
-_LISTED_PART = re.compile(r"(?m)^[0-9a-f]{64} [ *](?:\S*/)?([\w.-]+\.xml\.bz2)\s*$")
 _LISTING_BYTES = 1 << 20
 
 
@@ -63,8 +62,7 @@ def _dump_of(folder: str, wiki: str, date: str) -> str | None:
 def _export_of(exports: str, date: str) -> list[str]:
     """Its parts. The list of checksums is written last, so an unfinished export has none."""
     folder = f"{exports}/{date[:4]}-{date[4:6]}-{date[6:]}/xml/bzip2"
-    names = _LISTED_PART.findall(_fetch(f"{folder}/SHA256SUMS"))
-    return in_page_order([f"{folder}/{name}" for name in names])
+    return [f"{folder}/{name}" for name in listed_parts(_fetch(f"{folder}/{CHECKSUMS}"))]
 
 
 def _listed_dates(folder: str) -> list[str]:

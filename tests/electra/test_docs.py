@@ -18,7 +18,6 @@ from pathlib import Path
 import pytest
 
 from data_prep.cli import main as data_prep
-from data_prep.commands import subset
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main as electra
 from electra.commands import launch
@@ -100,7 +99,7 @@ def data_folder(tmp_path_factory):
 @pytest.fixture
 def on_samples(data_folder, monkeypatch):
     """Parse a command, and put small local files in place of those that it names."""
-    monkeypatch.setattr(subset, "locate_dump", lambda *_: str(SAMPLE_DUMP))
+    monkeypatch.setattr("data_prep.subsetting.locate_dump", lambda *_: [str(SAMPLE_DUMP)])
     shutil.copytree(data_folder, "data")
     shutil.copytree(FIXTURES / "run", "run")
     Path("titles.txt").write_text("Water cycle\n")

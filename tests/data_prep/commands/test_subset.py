@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from data_prep.commands import subset as command
 from data_prep.wiki import resume
 from data_prep.wiki.selection import draw
 from data_prep.wiki.writing import DumpWriter
@@ -55,7 +54,7 @@ REAL_DUMPS = {
 
 @pytest.fixture(autouse=True)
 def wikimedia_is_loopback(server, monkeypatch):
-    monkeypatch.setattr(command, "WIKIMEDIA", server.url)
+    monkeypatch.setattr("data_prep.subsetting.WIKIMEDIA", server.url)
 
 
 @pytest.mark.parametrize(("name", "expected"), REAL_DUMPS.items())

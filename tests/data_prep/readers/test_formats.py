@@ -11,6 +11,7 @@ from data_prep.readers import lines
 from data_prep.readers.base import Reader
 from tests.data_prep.corpora import data_prep
 from tests.data_prep.dumps import dump, multistream, page, save
+from tests.data_prep.readers.support import extract, texts
 
 TEXTS = ["Émile visits\nZürich.", "A second one.", "And\na third."]
 BLANK_LINES = "\n\n".join(TEXTS) + "\n"
@@ -30,15 +31,6 @@ SAVED_AS = {
     "no last newline": lambda text: text.rstrip().encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
-
-
-def extract(*args):
-    assert data_prep("extract", *args, "--out", "out.jsonl") == 0
-    return [json.loads(line) for line in Path("out.jsonl").read_text("utf-8").splitlines()]
-
-
-def texts(*args):
-    return [document["text"] for document in extract(*args)]
 
 
 @pytest.mark.parametrize("way", SAVED_AS)
@@ -64,6 +56,11 @@ def test_ids_and_titles():
         "title": 'R & "1"',
         "text": TEXTS[1],
     }
+
+
+def test_wikiextractors_escapes_are_undone_once():
+    content = b'<doc id="1" title="T">\nR&amp;D &lt; &amp;lt; ?a&copy=1\n</doc>'
+    assert texts(save(content)) == ["R&D < &lt; ?a&copy=1"]
 
 
 def test_extract_reads_its_own_output():
@@ -126,7 +123,7 @@ def test_an_overlong_document_is_cut_and_nothing_is_lost(monkeypatch, capsys):
         (b'{"body": "a"}\n', 'no "text" key (it has: body)'),
         (b'{"text": ["a"]}\n', "not a string"),
         (b'{"text": "a"}\n' + b"[" * 100_000, "Line 2"),
-        (b'[\n  {"text": "a"}\n]', "not JSON lines"),
+        (b'[\n  {"text": "a"},\n  {"text": ', "Line 3 of bad is not valid JSON"),
         (b"<!DOCTYPE html><p>a", "HTML or XML"),
         (b"%PDF-1.4\n", "binary"),
         (b"600:1:A\n600:2:B\n", "index"),

@@ -1,8 +1,7 @@
 """A format is one class and one line of registration, even if it needs a seekable binary file."""
 
-import io
 import json
-import zipfile
+import struct
 from pathlib import Path
 
 import pytest
@@ -15,20 +14,24 @@ from tests.data_prep.dumps import save
 TEXTS = {"a": "Émile visits Zürich.", "b": "A second one."}
 
 
-class ZipReader(Reader):
-    """Like Parquet, a zip archive has its table of contents at the end."""
+class NotesReader(Reader):
+    """Like Parquet, this made-up format has its table of contents at the end."""
 
-    description = "a zip archive"
+    description = "a file of notes"
 
     @classmethod
     def recognize(cls, source, convention):
-        return cls() if source.magic.startswith(b"PK\3\4") else None
+        return cls() if source.magic.startswith(b"NOTES\0\0") else None
 
     def cut(self, source):
-        with source.open_binary() as file, zipfile.ZipFile(file) as archive:
-            for member in archive.infolist():
-                content = member.filename, archive.read(member)
-                yield Batch(self, source.name, content, member.file_size)
+        with source.open_binary() as file:
+            file.seek(-4, 2)
+            (length,) = struct.unpack("<I", file.read())
+            file.seek(-4 - length, 2)
+            contents = json.loads(file.read(length))
+            file.seek(7)
+            for name, size in contents.items():
+                yield Batch(self, source.name, (name, file.read(size)), size)
 
     def parse(self, batch):
         name, text = batch.content
@@ -38,14 +41,13 @@ class ZipReader(Reader):
 @pytest.mark.parametrize("workers", [[], ["--workers", 1]])
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_a_binary_format_is_read_among_the_others(is_remote, workers, server, monkeypatch, capsys):
-    monkeypatch.setattr(readers, "READERS", [ZipReader, *readers.READERS])
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, text in TEXTS.items():
-            archive.writestr(name, text)
-    source = server.add("/x", packed.getvalue()) if is_remote else save(packed.getvalue(), "x")
+    monkeypatch.setattr(readers, "READERS", [NotesReader, *readers.READERS])
+    contents = json.dumps({name: len(text.encode()) for name, text in TEXTS.items()}).encode()
+    packed = b"NOTES\0\0" + "".join(TEXTS.values()).encode() + contents
+    packed += struct.pack("<I", len(contents))
+    source = server.add("/x", packed) if is_remote else save(packed, "x")
 
     assert data_prep("extract", source, save(b"Plain.", "y"), "--out", "out.jsonl", *workers) == 0
     lines = Path("out.jsonl").read_bytes().splitlines()
     assert [json.loads(line)["text"] for line in lines] == [*TEXTS.values(), "Plain."]
-    assert "a zip archive" in capsys.readouterr().err
+    assert "a file of notes" in capsys.readouterr().err
