@@ -28,7 +28,7 @@ class CirrusReader(JsonLinesReader):
         for number, given in super().objects(batch):
             if len(given) == 1 and isinstance(given.get("index"), dict):
                 page_id = given["index"].get("_id")
-            elif given.get("namespace", 0) != 0:
+            elif given.get("namespace") not in (0, "0", None):
                 batch.stats.skipped_pages[dump.OTHER_NAMESPACE] += 1
             elif given.get("page_type") == "redirect":
                 batch.stats.skipped_pages[dump.REDIRECT] += 1

@@ -71,9 +71,7 @@ class DelimitedReader(TableReader):
         """The rows of data. In an uneven one, any field could be the text."""
         header = dialect.header or []
         try:
-            for number, fields in records(
-                self._lines(source), dialect.delimiter, dialect.quotes_are_text
-            ):
+            for number, fields in records(self._lines(source), dialect.delimiter, dialect.quotes):
                 if number < dialect.start:
                     if not fields[0].lower().startswith("sep="):
                         warn(f"line {number} of {source.name} is taken for a title, and left out.")

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import islice
 
 from data_prep.readers.columns import SAMPLE_ROWS, fold, is_long_text
@@ -21,6 +22,15 @@ _EXCELS_HINT = re.compile(rf'(?i)"?sep=([{_DELIMITERS}])"?[\s,;]*\n')
 _VALUE = re.compile(r"[-+]?[0-9][0-9 .,:/TZ+-]*|\S+@\S+|\w+://\S+|.*\s.*[.!?]|.*[。！？]")
 
 
+class Quotes(Enum):
+    """Excel quotes a TSV file's fields, and GLUE writes quotes as they come."""
+
+    ENCLOSE = auto()
+    ARE_TEXT = auto()
+    UNKNOWN = auto()
+    """Each row is judged by itself."""
+
+
 class BrokenQuote(Exception):
     """Its argument is the line that the row starts on."""
 
@@ -28,7 +38,7 @@ class BrokenQuote(Exception):
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    quotes_are_text: bool
+    quotes: Quotes
     start: int
     """The line of the header, or of the first row. Titles are above it."""
     header: list[str] | None
@@ -68,8 +78,8 @@ def sniff(head: str, known: Collection[str]) -> Dialect | None:
     return max(filter(None, dialects), key=likelihood, default=None)
 
 
-def records(lines: Iterable[str], delimiter: str, quotes_are_text: bool) -> Iterator[Record]:
-    """Every row that is not blank. Excel quotes a TSV file's fields and GLUE does not."""
+def records(lines: Iterable[str], delimiter: str, quotes: Quotes) -> Iterator[Record]:
+    """Every row that is not blank."""
     unread: deque[tuple[int, str]] = deque()
     numbered = enumerate(lines, 1)
     taken: list[tuple[int, str]] = []
@@ -83,7 +93,7 @@ def records(lines: Iterable[str], delimiter: str, quotes_are_text: bool) -> Iter
     while first := unread.popleft() if unread else next(numbered, None):
         number, line = first
         fields = line.rstrip("\n").split(delimiter)
-        if not quotes_are_text and '"' in line:
+        if quotes != Quotes.ARE_TEXT and '"' in line:
             taken.clear()
             quoted = None
             with suppress(csv.Error):
@@ -91,7 +101,7 @@ def records(lines: Iterable[str], delimiter: str, quotes_are_text: bool) -> Iter
                     rest(line), delimiter=delimiter, skipinitialspace=True, strict=True
                 )
                 quoted = next(reader)
-            if delimiter == "\t" and (quoted is None or _are_rows(line, taken)):
+            if quotes == Quotes.UNKNOWN and (quoted is None or _are_rows(line, taken)):
                 unread.extendleft(reversed(taken))
             elif quoted is None:
                 raise BrokenQuote(number)
@@ -120,10 +130,10 @@ def _are_rows(line: str, following: list[tuple[int, str]]) -> bool:
 
 
 def _read_as(lines: list[str], delimiter: str, known: Collection[str]) -> Dialect | None:
-    quotes_are_text = delimiter == "\t" and _has_bare_quotes(lines)
+    quotes = _quotes_between_tabs(lines) if delimiter == "\t" else Quotes.ENCLOSE
     sample: list[Record] = []
     with suppress(BrokenQuote):  # The head may end inside a field.
-        sample.extend(islice(records(lines, delimiter, quotes_are_text), SAMPLE_ROWS))
+        sample.extend(islice(records(lines, delimiter, quotes), SAMPLE_ROWS))
     if sample and _EXCELS_HINT.match(lines[0]):
         del sample[0]
     if not sample:
@@ -136,19 +146,31 @@ def _read_as(lines: list[str], delimiter: str, known: Collection[str]) -> Dialec
         columns = min(len(rows[first]), max(map(width, rows[first:])))
     header = [name.strip() for name in rows[first][:columns]] if has_header else None
     body = rows[first + has_header :]
-    return Dialect(delimiter, quotes_are_text, sample[first][0], header, body, columns)
+    return Dialect(delimiter, quotes, sample[first][0], header, body, columns)
 
 
-def _has_bare_quotes(lines: list[str]) -> bool:
-    """A program that quotes leaves no quote in a field that it did not quote."""
-    rows = [line.split("\t") for line in lines[: 10 * SAMPLE_ROWS] if line.strip()]
-    widths = Counter(map(len, rows))
-    if not rows or widths.most_common(1)[0][1] < 0.98 * len(rows):
-        return False
-    fields = (field.strip() for row in rows for field in row)
-    return len(rows[0]) > 1 and any(
-        '"' in field[:-1].replace('""', "") and field[0] != '"' for field in fields
-    )
+def _quotes_between_tabs(lines: list[str]) -> Quotes:
+    lines = lines[: 10 * SAMPLE_ROWS]
+    taken: list[Record] = []
+    try:
+        taken.extend(records(lines, "\t", Quotes.ENCLOSE))
+    except BrokenQuote:
+        is_sound = False
+    else:
+        is_sound = True
+    literal = [row for _, row in records(lines, "\t", Quotes.ARE_TEXT)]
+    fields = [field.strip() for row in literal for field in row if '"' in field]
+    if not fields:
+        return Quotes.UNKNOWN
+    if _uneven([row for _, row in taken]) < _uneven(literal) and is_sound:
+        return Quotes.ENCLOSE
+    # A program that quotes leaves no quote in a field that it did not quote.
+    has_bare = any('"' in field[:-1].replace('""', "") for field in fields if field[0] != '"')
+    return Quotes.ARE_TEXT if has_bare and len(literal[-1]) > 1 else Quotes.UNKNOWN
+
+
+def _uneven(rows: list[list[str]]) -> int:
+    return len(rows) - max(Counter(map(len, rows)).values(), default=0)
 
 
 def _find_header(rows: list[list[str]], known: Collection[str]) -> tuple[int, bool]:

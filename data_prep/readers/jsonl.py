@@ -10,6 +10,7 @@ from data_prep.readers.base import AUTO, Batch, Document
 from data_prep.readers.columns import SAMPLE_ROWS, BadRow, Columns
 from data_prep.readers.json_objects import choose_keys, pick
 from data_prep.readers.lines import LineReader, line_error, numbered_lines, text_head
+from data_prep.readers.text import FILES
 from data_prep.sources import Source
 
 _OBJECT_ON_A_LINE = re.compile(rb'\{[ \t]*"[^"\n]*"[ \t]*:[^\n]*(?:\}[ \t]*\n|\Z)')
@@ -27,8 +28,8 @@ class JsonLinesReader(LineReader):
         if _OBJECT_ON_A_LINE.match(head):
             return cls()
         # A broken first line is then an error, and not taken for prose.
-        is_named = source.suffix in (".jsonl", ".ndjson")
-        return cls() if convention == AUTO and (head.startswith(b'{"') or is_named) else None
+        is_named = source.suffix in (".jsonl", ".ndjson", ".json") and convention in (AUTO, FILES)
+        return cls() if is_named or (convention == AUTO and head.startswith(b'{"')) else None
 
     def cut(self, source: Source) -> Iterator[Batch]:
         for batch in super().cut(source):

@@ -10,6 +10,7 @@ _CHECKSUM = (
     rb"(?:\\?[0-9a-fA-F]{32,128}(?: [ *]|\t)[^\n]++|[0-9a-fA-F]{32,128}(?: \S++)?"
     rb"|(?:MD5|SHA[\w-]+|BLAKE\w+) ?\([^\n]+\) ?= [0-9a-fA-F]{32,128})"
 )
+_CHECKSUMS = "a list of checksums"
 _HEAD_BYTES = 4096
 
 _BY_CONTENT = [
@@ -35,7 +36,7 @@ _BY_CONTENT = [
     ),
     (
         rb"(?:\#[^\n]*+\n\s*+)*+(?:" + _CHECKSUM + rb"(?:[ \t]*+\n\s*+|\Z))++\Z",
-        "a list of checksums",
+        _CHECKSUMS,
         _DATA_ITSELF,
     ),
 ]
@@ -44,7 +45,7 @@ _BINARY = [
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|(?s:RIFF....WEBP)", "an image, which is a binary file"),
     (rb"SQLite format 3\0", "an SQLite database, which is a binary file"),
     (rb"\xd0\xcf\x11\xe0", "an office document, which is a binary file"),
-    (rb"(?s:.*?)\0\0", "a binary file, not text"),
+    (rb"(?:[^\0]*+\0)+?\0|(?:[^\1-\7\x0e-\x1a]*+[\1-\7\x0e-\x1a]){128}", "a binary file, not text"),
 ]
 
 README = "a README"
@@ -56,7 +57,7 @@ _BY_NAME = [
         rf"|(?:NOTICE|COPYRIGHT|CITATION|AUTHORS){_NOTE}",
         "a licence or a credit",
     ),
-    (r"(?i)(?:.*[._-])?(?:md5|sha[0-9]+|check)sums?(?:\.txt)?|.*\.(?:md5|sha[0-9]+)", "checksums"),
+    (r"(?i)(?:.*[._-])?(?:md5|sha[0-9]+|check)sums?(?:\.txt)?|.*\.(?:md5|sha[0-9]+)", _CHECKSUMS),
     (
         r"(?:dataset_(?:infos?|dict)|dataset-metadata|datapackage|croissant|state|dumpstatus"
         r"|dumpruninfo|package(?:-lock)?)\.json|dumpruninfo\.txt|_SUCCESS|_(?:common_)?metadata",

@@ -1,5 +1,6 @@
 """One pass over a corpus's files: into archives, past what is not prose, and saying so."""
 
+import codecs
 import re
 import shlex
 from collections import Counter
@@ -14,6 +15,7 @@ from data_prep.readers import delimited, find_reader, markdown
 from data_prep.readers.base import AUTO, Batch, Reader
 from data_prep.readers.bundle import Bundle
 from data_prep.readers.columns import listing
+from data_prep.readers.lines import refuse_markup, text_head
 from data_prep.readers.not_prose import README, NotProse, kind_by_name
 from data_prep.readers.stats import Stats
 from data_prep.readers.text import FILES, TextReader
@@ -142,14 +144,13 @@ class Walk:
         reader = find_reader(source, self._convention)
         if company.has_others and (reason := reader.reason_to_skip(source)):
             raise NotProse(source.name, reason, "")
-        if (
-            isinstance(reader, TextReader)
-            and self._convention == AUTO
-            and company.has_documents
-            and source.suffix == ".txt"
-            and len(source.peek(CHUNK_BYTES)) < CHUNK_BYTES - 3  # A byte-order mark is not in it.
-        ):
-            reader = TextReader(FILES)
+        if isinstance(reader, TextReader):
+            if company.has_others and self._convention == FILES:
+                refuse_markup(source, text_head(source))
+            is_small = len(source.peek(CHUNK_BYTES)) < CHUNK_BYTES - len(codecs.BOM_UTF8)
+            is_document = company.has_documents and source.suffix == ".txt" and is_small
+            if is_document and self._convention == AUTO:
+                reader = TextReader(FILES)
         reader.text_keys = self._text_keys
         return reader
 

@@ -165,12 +165,13 @@ def test_even_prose_is_no_table(line):
         ("a.json", b'[{"text": "a"}, {"b": "c"}]', 'Item 2 of a.json has no "text" key'),
         ("a.json", b'[{"text": "a"}\n{"text": "b"}]', "Line 2 of a.json is not valid JSON"),
         ("a.json", b'[{"text": "a"},', "not valid JSON"),
+        ("a.json", b'// Exported\n[{"text": "a"}]', "Line 1 of a.json is not valid JSON"),
         ("a.json", b"[" * 100_000, "not valid JSON"),
         ("a.json", b'[\n{"text": "caf\xe9"}]', "Line 2 of a.json is not UTF-8"),
         ("a.parquet", as_parquet(ROWS)[:-20], "a.parquet is cut short or damaged"),
         ("a.arrow", WRITERS["a.arrow"](ROWS)[:-50], "a.arrow is cut short or damaged"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_tables(name, content, message, capsys):
     assert message in refusal(capsys, save(content, name))

@@ -83,7 +83,7 @@ def test_globs_choose_and_leave_out(holder, capsys):
         ["An article.", TEXTS[0]],
         [TEXTS[0], "An article."],
     )
-    assert texts(source, "--ignore", "a/", "--ignore", "*.parquet", "*.zip") == TEXTS
+    assert texts(source, "--ignore", "a/", "--ignore", "*.parquet", "d.zip") == TEXTS
     assert texts(source, "--include", "a/*.txt", "nothing") == ["Two.", "Second."]
     assert "--include nothing matches no file" in capsys.readouterr().err
 
