@@ -1,5 +1,6 @@
 """Arrow's files and streams, as `datasets` and Feather write them. pyarrow is slow to import."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count, repeat
@@ -115,10 +116,11 @@ def _faults(name: str, kind: str) -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         raise UserError(f"{name} has text that is not UTF-8. Get a sound copy.") from None
-    except (ArrowException, OSError, KeyError) as error:
-        if getattr(error, "errno", None):
+    except (ArrowException, OSError, KeyError, MemoryError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
         cause = "".join(filter(str.isprintable, str(error).partition("\n")[0][:200])).rstrip(". ")
+        cause = cause or type(error).__name__
         raise UserError(
             f"{name} is cut short or damaged, and cannot be read as {kind} ({cause}). "
             "Get a whole copy."

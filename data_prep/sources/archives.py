@@ -1,5 +1,6 @@
 """The files in a tar or zip archive, as streams. Nothing is unpacked under its own name."""
 
+import errno
 import io
 import lzma
 import re
@@ -115,6 +116,10 @@ def _faults(kind: str) -> Iterator[None]:
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError):
         raise _damage(kind) from None
     except (ValueError, NotImplementedError):  # A changed byte in an offset, a name or a version.
+        raise _damage(kind) from None
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL):  # From bzip2, or from a seek before the start.
+            raise
         raise _damage(kind) from None
 
 
