@@ -139,6 +139,10 @@ def build(
     dedup: Literal["exact", "near", "none"] = "exact",
     exclude: Location | Sequence[Location] = (),
     format: Literal["packed", "nvidia"] = "packed",
+    text_key: str | Sequence[str] = (),
+    include: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    documents: Literal["auto", "blank-lines", "lines", "files"] = "auto",
     workers: int | None = None,
 ) -> Shards:
     """Tokenize and pack text into shards, as `data_prep build` does."""
@@ -156,6 +160,10 @@ def build(
         dedup=dedup,
         exclude=[os.fspath(each) for each in excluded],
         record_format=format,
+        text_keys=_strings(text_key),
+        include=_strings(include),
+        ignore=_strings(ignore),
+        documents=documents,
     )
     say(as_text(made))
     return Shards(made.folder, made.documents, made.text_tokens, made.vocab_size)
@@ -242,6 +250,10 @@ def _plan_request(
     folders = [data] if isinstance(data, str | os.PathLike) else data or []
     location = location_of([Path(each) for each in folders], [float(each) for each in weights])
     return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
+
+
+def _strings(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given))
 
 
 def _path(location: Location | None) -> Path | None:

@@ -8,11 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from data_prep import listing
 from data_prep.build import current as data
 from data_prep.build.assembly import assemble
 from data_prep.build.current import Current, Stamp
 from data_prep.build.exclusion_files import ExclusionFiles
-from data_prep.build.settings import Settings
+from data_prep.build.settings import READING, Settings
 from data_prep.build.staging import Staging
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
@@ -56,7 +57,9 @@ def ensure_shards(vocab: str, seq_lens: Sequence[int]) -> Manifest:
 def _refresh(current: Current, vocab: str, seq_lens: Sequence[int]) -> Manifest:
     sources = [] if current.is_default_input else current.sources
     if not current.folder.exists() and (sources or current.is_default_input):
-        return build(sources, vocab=vocab, seq_lens=seq_lens, exclude=current.exclude)
+        return build(
+            sources, vocab=vocab, seq_lens=seq_lens, exclude=current.exclude, **current.reading
+        )
     manifest = open_shards(current.folder)
     if (stamps := _changed_sources(current)) is None:
         return manifest
@@ -81,15 +84,19 @@ def warn_if_stale() -> None:
 
 def _changed_sources(current: Current) -> list[Stamp] | None:
     """Their new stamps, unless they are the same or can no longer be read."""
-    names = [str(data.default_input() or "")] if current.is_default_input else current.sources
+    names = (data.default_sources() or [""]) if current.is_default_input else current.sources
     if not names:
         return None
-    if not all(name and Path(name).exists() for name in [*names, *current.exclude]):
+    if not all(name and listing.exists(name) for name in [*names, *current.exclude]):
         warn(f"the sources of {current.folder} are no longer all there. Using it as it is.")
         return None
-    files = Corpus(names, output=data.shards_folder()).regular_files
+    files = Corpus(names, output=data.shards_folder(), **current.reading).regular_files
     files += ExclusionFiles(current.exclude).regular_files
     stamps = data.stamp_files(files, current.stamps)
+    # The first release took a dump's parts in order of name, which is no change in them.
+    places = {stamp.path: place for place, stamp in enumerate(current.stamps)}
+    if len(places) == len(stamps) and all(stamp.path in places for stamp in stamps):
+        stamps.sort(key=lambda stamp: places[stamp.path])
     if [stamp.sha256 for stamp in stamps] != [stamp.sha256 for stamp in current.stamps]:
         return stamps
     if stamps != current.stamps:
@@ -108,11 +115,12 @@ def _build(
     vocabulary: Vocabulary | None = None,
     known_stamps: list[Stamp] | None = None,
 ) -> Manifest:
-    if not (names := sources or [str(path) for path in [data.default_input()] if path]):
+    if not (names := sources or data.default_sources()):
         raise data.no_input()
     corpus = Corpus(
         names,
         convention=settings.documents,
+        **settings.reading,
         allow_truncated=settings.allow_truncated,
         workers=workers,
         output=out or data.shards_folder(),
@@ -136,11 +144,12 @@ def _build(
     else:
         say(f"The shards of {corpus} are already built.")
     if not out:
-        paths = [] if corpus.streams else [str(Path(name).absolute()) for name in names]
+        paths = [] if corpus.streams else [listing.absolute(str(name)) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
         if excluded.streams:
             paths, is_default = [], False
-        Current(fingerprint, paths, is_default, stamps, list(settings.exclude)).write()
+        exclude = list(settings.exclude)
+        Current(fingerprint, paths, is_default, stamps, exclude, reading=settings.reading).write()
     return manifest
 
 
@@ -164,10 +173,12 @@ def _fingerprint(
     has_streams = corpus.streams or excluded.streams
     content = secrets.token_hex() if has_streams else [stamp.sha256 for stamp in stamps]
     asked = asdict(settings) | {"exclude": len(excluded.regular_files)}
-    # A setting that the first release lacked counts only where it is used, so its sets stay fresh.
-    for name in ("dedup", "exclude"):
+    # What the first release lacked counts only where it is used, so that its sets stay valid.
+    for name in (*READING, "dedup", "exclude"):
         if getattr(settings, name) == getattr(Settings, name):
             del asked[name]
+    if readings := corpus.readings():
+        asked["readings"] = readings
     return fingerprint_of(version("electra-pretraining"), content, asked)
 
 

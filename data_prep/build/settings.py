@@ -1,8 +1,9 @@
 """What a build was asked for."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
+from data_prep import listing
 from data_prep.build.duplicates import DEDUP_MODES, EXACT
 from data_prep.common.errors import UserError, unknown_name
 from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
@@ -12,6 +13,8 @@ from data_prep.vocab.training import check_size
 
 RECORD_FORMATS = ("packed", "nvidia")
 MAX_SHARDS = 99_999
+READING = ("text_keys", "include", "ignore")
+"""The settings that choose among the files and their columns."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seq_lens", tuple(sorted(set(self.seq_lens))))
-        for name in ("text_keys", "include", "ignore"):
+        for name in READING:
             object.__setattr__(self, name, tuple(getattr(self, name)))
         if not self.seq_lens or not all(MIN_SEQ_LEN <= n <= MAX_SEQ_LEN for n in self.seq_lens):
             given = " ".join(map(str, self.seq_lens))
@@ -49,7 +52,7 @@ class Settings:
         if self.dedup not in DEDUP_MODES:
             raise unknown_name("value for --dedup", self.dedup, DEDUP_MODES)
         # A refresh may run in another folder.
-        names = (n if n == "-" or "://" in n else str(Path(n).absolute()) for n in self.exclude)
+        names = (listing.absolute(str(name)) for name in self.exclude)
         object.__setattr__(self, "exclude", tuple(dict.fromkeys(names)))
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)
@@ -57,6 +60,10 @@ class Settings:
             raise unknown_name("convention for documents", self.documents, CONVENTIONS)
         if self.size_to_train is not None:
             check_size(self.size_to_train)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in READING}
 
     @property
     def size_to_train(self) -> int | None:

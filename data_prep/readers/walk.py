@@ -1,5 +1,6 @@
 """One pass over a corpus's files: into archives, past what is not prose, and saying so."""
 
+import codecs
 import re
 import shlex
 from collections import Counter
@@ -14,12 +15,14 @@ from data_prep.readers import delimited, find_reader, markdown
 from data_prep.readers.base import AUTO, Batch, Reader
 from data_prep.readers.bundle import Bundle
 from data_prep.readers.columns import listing
+from data_prep.readers.lines import refuse_markup, text_head
 from data_prep.readers.not_prose import README, NotProse, kind_by_name
 from data_prep.readers.stats import Stats
 from data_prep.readers.text import FILES, TextReader
 from data_prep.sources import Source, archives, read_stored, suffix_of
 from data_prep.sources.archives import Member
 from data_prep.sources.chunks import CHUNK_BYTES, take_head
+from data_prep.wiki.parts import warn_of_missing_parts
 
 MAX_ARCHIVE_DEPTH = 3
 FEWEST_TEXT_DOCUMENTS = 5
@@ -79,12 +82,13 @@ class Walk:
     """It speaks once of each thing, however often the corpus is read."""
 
     def __init__(
-        self, convention: str, text_keys: Sequence[str], choice: Choice, file_count: int
+        self, convention: str, text_keys: Sequence[str], choice: Choice, files: Sequence[File]
     ) -> None:
         self._convention = convention
         self._text_keys = tuple(text_keys)
         self._choice = choice
-        self._among = f", one of {file_count:,} files" if file_count > 1 else ""
+        self._among = f", one of {len(files):,} files" if len(files) > 1 else ""
+        self._names = [file.name for file in files]
         self._announced: set[str] = set()
         self._left_out: Counter[str] = Counter()
         self._missing_keys: set[str] | None = None
@@ -116,6 +120,7 @@ class Walk:
                 "Check its spelling, or take it out of --text-key."
             )
         if not self._is_repeat:
+            warn_of_missing_parts(self._names)
             if self._text_keys and self._missing_keys is None:
                 warn("--text-key has no effect: no source was read as a table or as JSON.")
             for globs in (self._choice.include, self._choice.ignore):
@@ -139,14 +144,13 @@ class Walk:
         reader = find_reader(source, self._convention)
         if company.has_others and (reason := reader.reason_to_skip(source)):
             raise NotProse(source.name, reason, "")
-        if (
-            isinstance(reader, TextReader)
-            and self._convention == AUTO
-            and company.has_documents
-            and source.suffix == ".txt"
-            and len(source.peek(CHUNK_BYTES)) < CHUNK_BYTES - 3  # A byte-order mark is not in it.
-        ):
-            reader = TextReader(FILES)
+        if isinstance(reader, TextReader):
+            if company.has_others and self._convention == FILES:
+                refuse_markup(source, text_head(source))
+            is_small = len(source.peek(CHUNK_BYTES)) < CHUNK_BYTES - len(codecs.BOM_UTF8)
+            is_document = company.has_documents and source.suffix == ".txt" and is_small
+            if is_document and self._convention == AUTO:
+                reader = TextReader(FILES)
         reader.text_keys = self._text_keys
         return reader
 

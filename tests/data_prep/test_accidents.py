@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -12,6 +13,7 @@ import pytest
 from data_prep.common.files import atomic_write
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main as electra
+from tests.conftest import ROOT
 from tests.data_prep.corpora import data_prep, documents, save_text, save_vocabulary, start
 
 
@@ -29,6 +31,13 @@ def test_a_killed_extract_leaves_nothing_once_it_is_run_again(number):
     assert len(hidden()) == (number == signal.SIGKILL)
     assert data_prep("extract", save_text(["a"]), "--out", "x[1].jsonl") == 0
     assert hidden() == []
+
+
+def test_an_export_removes_what_a_killed_one_left():
+    run = shutil.copytree(ROOT / "tests/fixtures/0.1.0/run", "run")
+    left = Path(run, "export/generator/.model.safetensors.4321.partial")
+    left.write_bytes(b"half")
+    assert electra(["export", run]) == 0 and not left.exists()
 
 
 def test_a_live_writers_file_and_other_peoples_are_left_alone():
