@@ -52,7 +52,9 @@ class Settings:
         if self.dedup not in DEDUP_MODES:
             raise unknown_name("value for --dedup", self.dedup, DEDUP_MODES)
         # A refresh may run in another folder.
-        names = (listing.absolute(str(name)) for name in self.exclude)
+        names = (
+            n if n == "-" or "://" in n else listing.absolute(n) for n in map(str, self.exclude)
+        )
         object.__setattr__(self, "exclude", tuple(dict.fromkeys(names)))
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)

@@ -25,7 +25,7 @@ def as_user_error(error: UserError | OSError) -> UserError:
 
 
 @contextmanager
-def writing_to(path: Path) -> Iterator[None]:
+def writing_to(path: Path | str) -> Iterator[None]:
     """Name `path` if its disk is full, since a failed write does not know its file."""
     try:
         yield

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from data_prep.common.console import say
-from data_prep.common.errors import UserError, as_user_error
+from data_prep.common.errors import UserError, as_user_error, writing_to
 
 # With these, a character that the locale lacks would end the command.
 _FAILING_HANDLERS = ("strict", "surrogateescape")
@@ -85,7 +85,8 @@ def exit_status() -> Iterator[Status]:
     status = Status()
     try:
         yield status
-        sys.stdout.flush()
+        with writing_to("standard output"):
+            sys.stdout.flush()
     except BrokenPipeError:
         # The reader left, as `head` does. Python flushes once more at exit, which must not fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -106,7 +106,7 @@ def on_samples(data_folder, monkeypatch):
     (shards,) = Path("data/shards").glob("*/")
     stand_ins = {
         **{"sources": [str(SAMPLE_DUMP)], "titles": "titles.txt", "category": ["Weather"]},
-        **{"vocab": "train:300", "data": [shards], "folder": shards},
+        **{"vocab": "train:300", "data": [shards], "folder": shards, "exclude": ["titles.txt"]},
         **{"run": Path("run"), "runs": [Path("run")], "model": "run"},
     }
 

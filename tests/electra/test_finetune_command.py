@@ -32,8 +32,9 @@ def files(tmp_path_factory):
     return folder
 
 
-def command(files, kind):
-    return ["finetune", kind, f"--init-from={files / 'model'}", f"--data={files}", *SETTINGS]
+def command(files, kind, model=None):
+    start = f"--init-from={model or files / 'model'}"
+    return ["finetune", kind, start, f"--data={files}", *SETTINGS]
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +93,7 @@ def test_a_run_stopped_with_two_workers_ends_the_same_with_one(electra, host, fi
 
 def test_another_checkpoint_is_another_run_and_says_what_it_loaded(electra, files, classifier):
     save_model("other", "BertModel", seed=1, num_hidden_layers=1)
-    words = *command(files, "glue"), "--init-from=other"
+    words = command(files, "glue", "other")
     status, _, err = electra(*words, "--out", classifier.folder)
     assert status == 1 and "weights is" in err
     status, out, _ = electra(*words, "--steps=1", "--no-eval", "--out=run")
@@ -106,10 +107,10 @@ def test_another_checkpoint_is_another_run_and_says_what_it_loaded(electra, file
 
 
 def test_scoring_alone_repeats_the_runs_scores(electra, files, classifier):
-    words = *command(files, "glue"), "--eval-only", "--out=scores"
-    status, _, err = electra(*words)
+    words = "--eval-only", "--out=scores"
+    status, _, err = electra(*command(files, "glue"), *words)
     assert status == 1 and "is not fine-tuned" in err
-    assert electra(*words, "--init-from", classifier.export)[0] == 0
+    assert electra(*command(files, "glue", classifier.export), *words)[0] == 0
     assert read("scores/scores.json")["scores"] == classifier.result()["scores"]
     assert log_records("scores")[-1]["data"].items() >= classifier.result()["scores"].items()
 
