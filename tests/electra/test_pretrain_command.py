@@ -37,7 +37,7 @@ LOSSES = ("total_loss", "masked_lm_loss", "disc_loss", "learning_rate", "tokens_
 
 @pytest.fixture(scope="module")
 def command(micro_preset, shards):
-    words = "--set phase1.steps=40 --set phase2.steps=20 --set dropout=0.1 --save-every 15"
+    words = "--set phase1.steps=40 --set phase2.steps=20 --set dropout=0.1 --set save_every=15"
     return ["pretrain", micro_preset, "--data", str(shards.folder), *words.split()]
 
 
