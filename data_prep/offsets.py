@@ -7,7 +7,7 @@ import numpy as np
 
 from data_prep.tokenizer import tokenizers_wordpiece
 from data_prep.vocab.vocabulary import CONTINUATION, Vocabulary
-from data_prep.words import WordSplitter
+from data_prep.words import WordSplitter, cut_long_words
 
 
 class Located(NamedTuple):
@@ -24,13 +24,16 @@ class LocatingTokenizer:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._wordpiece = tokenizers_wordpiece(vocabulary)
-        split = WordSplitter(vocabulary.cased)
+        split = WordSplitter(vocabulary.cased, vocabulary.rules)
         self._normalized = functools.cache(lambda each: split([each.encode()]).removesuffix("\n"))
         self._lengths = np.array([len(t.removeprefix(CONTINUATION)) for t in vocabulary.tokens])
 
     def __call__(self, text: str) -> Located:
         parts = list(map(self._normalized, text))
-        words = "".join(parts).split()
+        spaced = "".join(parts)
+        words = (
+            cut_long_words(spaced) if self._vocabulary.rules.cut_long_words else spaced
+        ).split()
         if not words:
             return Located(*np.zeros((3, 0), np.int32))
         ids = self._wordpiece(" ".join(words))

@@ -1,10 +1,12 @@
 """A set of shards, described for people and for programs."""
 
+from dataclasses import asdict
 from typing import Any
 
 from data_prep.manifest import Manifest
 from data_prep.readers.stats import Stats
 from data_prep.vocab import DEFAULT_VOCABULARY
+from data_prep.words import describe_rules
 
 
 def as_json(manifest: Manifest) -> dict[str, Any]:
@@ -14,6 +16,7 @@ def as_json(manifest: Manifest) -> dict[str, Any]:
         "format": manifest.record_format,
         "vocab_size": manifest.vocab_size,
         "cased": manifest.cased,
+        "tokenizer_rules": asdict(manifest.tokenizer_rules),
         "documents": manifest.documents,
         "text_tokens": manifest.text_tokens,
         "sets": [
@@ -35,7 +38,7 @@ def as_json(manifest: Manifest) -> dict[str, Any]:
 
 def as_text(manifest: Manifest) -> str:
     origin = manifest.settings.get("vocab") or manifest.vocab_file or DEFAULT_VOCABULARY
-    casing = "cased" if manifest.cased else "uncased"
+    casing = describe_rules(manifest.cased, manifest.tokenizer_rules)
     lines = [
         f"Shards in {manifest.folder}, in the {manifest.record_format} format.",
         f"Vocabulary: {manifest.vocab_size:,} tokens, {casing}, from {origin}.",

@@ -5,7 +5,7 @@ split into words by Hugging Face's rules, and into pieces by tensorflow-text or 
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, count, islice, pairwise
@@ -14,6 +14,7 @@ import numpy as np
 from tokenizers import models, pre_tokenizers
 
 from data_prep.common.tensorflow_import import quiet_start_up
+from data_prep.losses import Losses
 from data_prep.records.packed import id_type
 from data_prep.vocab.vocabulary import CONTINUATION, SEP, UNK, Vocabulary
 from data_prep.words import MAX_WORD_CHARACTERS, WordSplitter, encoder, split_at_spaces
@@ -27,9 +28,9 @@ SLICE_BYTES = 1 << 18
 BYTES_PER_ROUND = 1 << 20
 LONGEST_RUN_BYTES = 1 << 18
 
-# White space, ASCII punctuation, or the first byte of most CJK ideographs: a word ends before each.
+# White space, ASCII punctuation, and the CJK comma and full stop: a word ends before each.
 # "]" is left out, so that a [SEP] between words stays whole.
-_WORD_BREAK = re.compile(rb"[\t\r\n -/:-@[\\^-`{-~\xe5-\xe9]")
+_WORD_BREAK = re.compile(rb"[\t\r\n -/:-@[\\^-`{-~]|\xe3\x80[\x81\x82]|\xef\xbc\x8c")
 _START_OF_CHARACTER = re.compile(rb"[^\x80-\xbf]")
 
 
@@ -37,11 +38,17 @@ class Tokenizer:
     def __init__(self, vocabulary: Vocabulary, wordpiece: WordPiece | None = None) -> None:
         self._vocabulary = vocabulary
         self._wordpiece = wordpiece or tokenizers_wordpiece(vocabulary)
-        self._split = WordSplitter(vocabulary.cased)
+        self._split = WordSplitter(vocabulary.cased, vocabulary.rules)
+        self._losses = Losses(vocabulary)
         self._forget()
 
-    def encode(self, texts: Iterable[bytes]) -> tuple[np.ndarray, np.ndarray]:
-        """The ids of these UTF-8 texts, end to end, and how many belong to each text."""
+    def encode(
+        self, texts: Iterable[bytes], lost: Counter[str] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The ids of these UTF-8 texts, end to end, and how many belong to each text.
+
+        `lost` gains the characters that the ids do not keep, by cause.
+        """
         parts: list[bytes] = []
         text_ends = [0]
         for text in texts:
@@ -50,10 +57,13 @@ class Tokenizer:
         # A little at a time, so that memory does not depend on the longest text.
         rounds = np.cumsum([len(part) for part in parts]) // BYTES_PER_ROUND
         edges = [0, *np.flatnonzero(np.diff(rounds)) + 1, len(parts)]
-        ids, lengths = zip(*(self._encode(parts[a:b]) for a, b in pairwise(edges)), strict=True)
+        encoded = (self._encode(parts[a:b], lost) for a, b in pairwise(edges))
+        ids, lengths = zip(*encoded, strict=True)
         return np.concatenate(ids), np.diff(_running_total(np.concatenate(lengths))[text_ends])
 
-    def _encode(self, texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    def _encode(
+        self, texts: list[bytes], lost: Counter[str] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         if len(self._numbers) > MAX_CACHED_SPANS or self._cached_bytes > MAX_CACHED_BYTES:
             self._forget()
         text_ends = [0]
@@ -65,6 +75,8 @@ class Tokenizer:
 
         spans = np.fromiter(chain.from_iterable(map(numbered, texts)), np.int32)
         self._tokenize_new_spans()
+        if lost is not None:
+            lost.update(self._losses.of(spans))
 
         starts = self._starts[spans]
         lengths = self._starts[spans + 1] - starts
@@ -78,14 +90,16 @@ class Tokenizer:
         self._pieces = np.zeros(0, id_type(len(self._vocabulary)))
         self._starts = np.zeros(1, np.int32)
         self._cached_bytes = 0
+        self._losses.forget()
 
     def _tokenize_new_spans(self) -> None:
         unseen = len(self._numbers) - (len(self._starts) - 1)
         spans = list(islice(reversed(self._numbers), unseen))[::-1]
         self._cached_bytes += sum(map(len, spans))
         # The text cannot give a [SEP], so that marks where each span's pieces end.
-        words = self._split(spans).replace("\n", f" {SEP} ").encode()
-        marked = np.concatenate([self._wordpiece(part.decode()) for part in slices(words)])
+        words = self._split(spans).replace("\n", f" {SEP} ")
+        marked = np.concatenate([self._wordpiece(part.decode()) for part in slices(words.encode())])
+        self._losses.learn(spans, words, marked)
         marks = np.flatnonzero(marked == self._vocabulary.sep_id)
         ends = len(self._pieces) + marks - np.arange(unseen)
         self._starts = np.concatenate([self._starts, ends], dtype=np.int32)

@@ -123,6 +123,7 @@ def build(
     out: Location | None = None,
     vocab: Location | None = None,
     cased: bool = False,
+    accents: Literal["auto", "keep", "strip"] = "auto",
     seq_lens: Sequence[int] = (128, 512),
     held_out: float | None = None,
     format: Literal["packed", "nvidia"] = "packed",
@@ -138,6 +139,7 @@ def build(
         vocab=BuildSettings.vocab if vocab is None else os.fspath(vocab),
         seq_lens=[parse_count(str(each), "--seq-len") for each in seq_lens],
         cased=bool(cased),
+        accents=accents,
         held_out=BuildSettings.held_out if held_out is None else float(held_out),
         record_format=format,
     )

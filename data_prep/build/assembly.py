@@ -1,12 +1,12 @@
 """One build, from the corpus to the published folder."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from data_prep.build.current import Stamp
-from data_prep.build.fit import Fit
+from data_prep.build.fit import Fit, advice
 from data_prep.build.settings import Settings
 from data_prep.build.split import Split, split_documents
 from data_prep.build.spool import Spool
@@ -19,7 +19,7 @@ from data_prep.manifest import HELD_OUT, TRAIN, Manifest, RowSet
 from data_prep.manifest.schema import COUNTS_FILE, StoredFile
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.corpus import vocabulary_for
-from data_prep.vocab.vocabulary import VOCAB_FILE
+from data_prep.vocab.vocabulary import VOCAB_FILE, noted_rules
 
 LOPSIDED_SHARE = 0.1
 LOPSIDED_TOKENS = 10_000
@@ -56,8 +56,8 @@ def assemble(
     counts[vocabulary.sep_id] = 0
     np.save(staging.work / COUNTS_FILE, counts)
     fit = Fit.of(vocabulary, counts)
-    if advice := fit.advice(vocabulary, was_trained=bool(settings.size_to_train)):
-        warn(advice)
+    for warning in advice(vocabulary, counts, stats, settings):
+        warn(warning)
 
     sides = split.sides
     documents = {name: int(chosen.sum()) for name, chosen in sides.items()}
@@ -72,6 +72,7 @@ def assemble(
         sets=tuple(_write_sets(spool, lengths, split, vocabulary, settings, staging)),
         vocab_size=len(vocabulary),
         cased=vocabulary.cased,
+        tokenizer_rules=vocabulary.rules,
         record_format=settings.record_format,
         vocab_file=VOCAB_FILE,
         vocab_sha256=vocabulary.sha256,
@@ -107,7 +108,7 @@ def _is_in_place(vocabulary: Vocabulary, staging: Staging) -> bool:
     if not path.is_file() or staging.owns(VOCAB_FILE):
         return False
     try:
-        return Vocabulary.read(path, vocabulary.cased) == vocabulary
+        return Vocabulary.read(path, vocabulary.cased).tokens == vocabulary.tokens
     except UserError:
         return False
 
@@ -118,8 +119,11 @@ def _train_vocabulary(corpus: Corpus, settings: Settings, staging: Staging) -> V
         if corpus.streams:
             corpus.keep_copy(staging.work)
         assert settings.size_to_train
-        vocabulary_for(corpus, settings.size_to_train, settings.cased).write(saved)
-    return Vocabulary.read(saved, settings.cased)
+        vocabulary_for(corpus, settings.size_to_train, settings.cased, settings.accents).write(
+            saved
+        )
+    trained = Vocabulary.read(saved, settings.cased)
+    return replace(trained, rules=noted_rules(trained))
 
 
 def _write_sets(

@@ -1,13 +1,27 @@
-"""How well a vocabulary fits the text."""
+"""How well a vocabulary fits the text, and what to do where it does not."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from data_prep import losses
+from data_prep.build.settings import Settings
+from data_prep.readers.stats import Stats
 from data_prep.vocab import Vocabulary
+from data_prep.vocab.training import MAX_SIZE
+from data_prep.words import MAX_WORD_CHARACTERS, STRIP, UNSPACED_LETTER
 
 MAX_UNKNOWN_SHARE = 0.01
 MAX_PIECES_PER_WORD = 2.0
+MAX_LOST_SHARES = {
+    losses.ACCENTS: 0.005,  # English has a tenth of this, and German three times as much.
+    losses.INVISIBLE: 0.05,  # Sound Persian has a joiner in every fifty characters.
+    losses.LONG_WORDS: 0.005,
+    losses.CAPITALS: 0.005,
+    losses.UNSPELLABLE: 0.01,
+}
+_TRAIN = "Train a vocabulary on this text with `data_prep build --vocab train:30000`"
 
 
 @dataclass(frozen=True)
@@ -23,21 +37,62 @@ class Fit:
         words = int(counts[starts_word].sum()) + unknown
         later_pieces = int(counts[vocabulary.continues_word].sum())
         return cls(
-            round(unknown / int(counts.sum()), 6), round(1 + later_pieces / max(words, 1), 3)
+            round(unknown / max(int(counts.sum()), 1), 6),
+            round(1 + later_pieces / max(words, 1), 3),
         )
 
-    def advice(self, vocabulary: Vocabulary, was_trained: bool) -> str | None:
-        if self.unknown_share <= MAX_UNKNOWN_SHARE and self.pieces_per_word <= MAX_PIECES_PER_WORD:
-            return None
-        if was_trained:
-            size = max(2 * len(vocabulary), 8192)
-            fix = f"Train a larger one: `data_prep build --vocab train:{size}`."
-        else:
-            fix = "Train one on this text with `data_prep build --vocab train:30000`, or name one "
-            fix += "for its language."
-        if vocabulary.cased and not was_trained:
-            fix += " If this one is uncased, leave out --cased."
-        return (
-            f"the vocabulary fits this text badly: {self.unknown_share:.1%} of the tokens are "
-            f"[UNK], and a word takes {self.pieces_per_word:.1f} pieces. {fix}"
+
+def advice(
+    vocabulary: Vocabulary, counts: np.ndarray, stats: Stats, settings: Settings
+) -> Iterator[str]:
+    """A warning for each cause of a real loss, or else one for words that take many pieces."""
+    shares = {cause: stats.lost_characters[cause] / stats.characters for cause in losses.CAUSES}
+    causes = [cause for cause, share in shares.items() if share > MAX_LOST_SHARES[cause]]
+    if settings.accents == STRIP and losses.ACCENTS in causes and settings.size_to_train:
+        causes.remove(losses.ACCENTS)
+    for cause in causes:
+        what, fix = _explained(cause, vocabulary, settings)
+        yield f"{shares[cause]:.1%} of the characters {what}. {fix}"
+
+    unknown = Fit.of(vocabulary, counts).unknown_share
+    # Where a run without spaces is a whole phrase, many pieces are no sign of a bad fit.
+    is_spaced = np.array([not UNSPACED_LETTER.search(token) for token in vocabulary.tokens])
+    pieces = Fit.of(vocabulary, counts * is_spaced).pieces_per_word
+    is_explained = bool({losses.LONG_WORDS, losses.CAPITALS, losses.UNSPELLABLE} & {*causes})
+    fix = _better_vocabulary(vocabulary, settings)
+    if unknown > MAX_UNKNOWN_SHARE and not is_explained:
+        yield f"the vocabulary fits this text badly: {unknown:.1%} of the tokens are [UNK]. {fix}"
+    elif pieces > MAX_PIECES_PER_WORD and 2 * counts[is_spaced].sum() > counts.sum() and not causes:
+        yield f"the vocabulary fits this text badly: a word takes {pieces:.1f} pieces. {fix}"
+
+
+def _explained(cause: str, vocabulary: Vocabulary, settings: Settings) -> tuple[str, str]:
+    """What became of the characters, and the fix."""
+    if cause == losses.ACCENTS:
+        fix = f"{_TRAIN} and --accents keep, or name one that keeps them."
+        what = "are accents or marks that this vocabulary strips, which can merge different words"
+        return what, "Give --accents keep." if settings.size_to_train else fix
+    if cause == losses.INVISIBLE:
+        what = "are control or replacement characters, which every BERT tokenizer deletes"
+        return what, "Check that the source was decoded with the right encoding."
+    if cause == losses.LONG_WORDS:
+        what = f"are in runs of over {MAX_WORD_CHARACTERS} without a space, which become [UNK]"
+        fix = "If they are text, put spaces between their words."
+        return what, fix if settings.size_to_train else f"{_TRAIN}, which reads such runs."
+    if cause == losses.CAPITALS:
+        what = "become [UNK], since the text keeps its capitals and the vocabulary has none"
+        if settings.cased:
+            return what, "To lower the case, leave out --cased."
+        return what, (
+            "To lower the case and keep accents, give --accents keep for a bare vocab.txt, or set "
+            "do_lower_case to true and strip_accents to false in a tokenizer_config.json."
         )
+    what = "become [UNK], since the vocabulary fits this text badly and cannot spell their words"
+    return what, _better_vocabulary(vocabulary, settings)
+
+
+def _better_vocabulary(vocabulary: Vocabulary, settings: Settings) -> str:
+    if settings.size_to_train:
+        size = min(max(2 * len(vocabulary), 8192), MAX_SIZE)
+        return f"Train a larger one: `data_prep build --vocab train:{size}`."
+    return f"{_TRAIN}, or name one for its language."

@@ -21,6 +21,7 @@ from data_prep.manifest import Manifest, open_shards, verify_shards
 from data_prep.manifest.schema import MANIFEST_FILE, fingerprint_of
 from data_prep.tokenizer import DEFAULT_LIBRARY
 from data_prep.vocab import Vocabulary, load_vocabulary
+from data_prep.words import AUTO, BERT_RULES, KEEP, STRIP
 
 
 def build(
@@ -116,7 +117,11 @@ def _build(
         output=out or data.shards_folder(),
     )
     if not vocabulary and not settings.size_to_train:
-        vocabulary = load_vocabulary(settings.vocab, settings.cased)
+        vocabulary = load_vocabulary(settings.vocab, settings.cased, settings.accents)
+        if settings.accents == (KEEP if vocabulary.strips_accents else STRIP):
+            warn(
+                f"--accents has no effect, since {settings.vocab} has its own setting, which wins."
+            )
     stamps = data.stamp_files(corpus.regular_files, known_stamps or _known_stamps())
     fingerprint = _fingerprint(corpus, stamps, settings, vocabulary)
     folder = out or data.shards_folder() / fingerprint
@@ -131,6 +136,8 @@ def _build(
             )
     else:
         say(f"The shards of {corpus} are already built.")
+        if _may_lack_marks(manifest, settings):
+            say("Their accents and marks were stripped. To keep those, add --accents keep.")
     if not out:
         paths = [] if corpus.streams else [str(Path(name).absolute()) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
@@ -152,7 +159,18 @@ def _fingerprint(
     if vocabulary:
         settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased)
     content = secrets.token_hex() if corpus.streams else [stamp.sha256 for stamp in stamps]
-    return fingerprint_of(version("electra-pretraining"), content, asdict(settings))
+    asked = asdict(settings)
+    # What the first release lacked counts only where it is used, so that its sets stay valid.
+    if vocabulary or settings.accents == AUTO:
+        del asked["accents"]
+    if vocabulary and vocabulary.rules != BERT_RULES:
+        asked["tokenizer_rules"] = asdict(vocabulary.rules)
+    return fingerprint_of(version("electra-pretraining"), content, asked)
+
+
+def _may_lack_marks(manifest: Manifest, settings: Settings) -> bool:
+    """The first release stripped them for any uncased vocabulary that it trained."""
+    return bool(settings.size_to_train) and not (manifest.cased or "accents" in manifest.settings)
 
 
 def _already_built(folder: Path, fingerprint: str) -> Manifest | None:

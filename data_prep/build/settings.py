@@ -7,6 +7,7 @@ from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
 from data_prep.vocab import DEFAULT_VOCABULARY
 from data_prep.vocab.training import check_size
+from data_prep.words import ACCENTS, AUTO
 
 RECORD_FORMATS = ("packed", "nvidia")
 
@@ -19,6 +20,7 @@ class Settings:
     """A file, a name on the Hugging Face Hub, or `train:N`."""
     seq_lens: tuple[int, ...] = (128, 512)
     cased: bool = False
+    accents: str = AUTO
     held_out: float = 0.01
     record_format: str = "packed"
     shards: int | None = None
@@ -35,6 +37,8 @@ class Settings:
             raise UserError(f"--held-out is a share under 1, such as 0.01, not {self.held_out:g}.")
         if self.shards is not None and self.shards < 1:
             raise UserError(f"--shards must be at least 1, not {self.shards}.")
+        if self.accents not in ACCENTS:
+            raise unknown_name("choice of --accents", self.accents, ACCENTS)
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)
         if self.documents not in CONVENTIONS:
@@ -49,4 +53,4 @@ class Settings:
             return None
         if not size.isdecimal():
             raise UserError(f"--vocab {self.vocab} needs a whole number, as in train:8192.")
-        return int(size)
+        return int(size.lstrip("0")[:18] or 0)  # Python refuses thousands of digits.

@@ -122,7 +122,7 @@ class _Encoder:
 
     def __call__(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         texts = batch.texts()
-        ids, lengths = self._tokenizer.encode(texts)
+        ids, lengths = self._tokenizer.encode(texts, batch.stats.lost_characters)
         entries = np.empty(len(texts), ENTRY)
         hashes = (int.from_bytes(hashlib.sha256(text).digest()[:8], "little") for text in texts)
         entries["hash"] = np.fromiter(hashes, np.uint64)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data_prep.build import build
 from data_prep.build.settings import RECORD_FORMATS, Settings
-from data_prep.commands.options import add_corpus_arguments, positive
+from data_prep.commands.options import add_accents_argument, add_corpus_arguments, positive
 from data_prep.common.console import say
 from data_prep.summary import as_text
 from data_prep.tokenizer import DEFAULT_LIBRARY, LIBRARIES
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep capitals and accents (default: only if the vocabulary has them)",
     )
+    add_accents_argument(parser)
     parser.add_argument(
         "--seq-len",
         type=int,
@@ -74,6 +75,7 @@ def run(args: argparse.Namespace) -> None:
         vocab=args.vocab,
         seq_lens=args.seq_len,
         cased=args.cased,
+        accents=args.accents,
         held_out=args.held_out,
         record_format=args.format,
         shards=args.shards,

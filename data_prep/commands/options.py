@@ -5,6 +5,7 @@ import argparse
 from data_prep.common.files import check_output_file
 from data_prep.corpus import Corpus
 from data_prep.readers.text import CONVENTIONS
+from data_prep.words import ACCENTS
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") -> None:
@@ -29,6 +30,16 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
     )
     parser.add_argument(
         "--workers", type=positive, metavar="N", help="worker processes (default: one a core)"
+    )
+
+
+def add_accents_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--accents",
+        choices=ACCENTS,
+        default="auto",
+        help="whether a trained vocabulary keeps accents and marks (default: auto, which keeps "
+        "them with --cased, or where the text's words need them)",
     )
 
 

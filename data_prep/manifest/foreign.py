@@ -13,6 +13,7 @@ from data_prep.manifest.scan import scan_records
 from data_prep.manifest.schema import HELD_OUT, TRAIN, Manifest, RowSet, fingerprint_of
 from data_prep.vocab import load_vocabulary
 from data_prep.vocab.vocabulary import DEFAULT_VOCABULARY, VOCAB_FILE
+from data_prep.words import BERT_RULES
 
 # The size of the default vocabulary, and its ids of [PAD], [CLS], [SEP] and [MASK]. Knowing them
 # lets records be counted with no network.
@@ -59,9 +60,10 @@ def open_foreign(folder: Path, files: list[Path]) -> Manifest:
 
     vocab_path = _vocabulary_beside(folder, files[0].parent)
     size, control_ids, cased = DEFAULT_SIZE, DEFAULT_CONTROL_IDS, False
+    rules = BERT_RULES
     if vocab_path:
         found = load_vocabulary(str(vocab_path))
-        size, cased = len(found), found.cased
+        size, cased, rules = len(found), found.cased, found.rules
         control_ids = [found.pad_id, found.cls_id, found.sep_id, found.mask_id]
     if casing := re.search(r"tfrecord_lower_case_([01])", str(files[0].absolute())):
         cased = casing[1] == "0"
@@ -94,6 +96,7 @@ def open_foreign(folder: Path, files: list[Path]) -> Manifest:
         sets=sets,
         vocab_size=size,
         cased=cased,
+        tokenizer_rules=rules,
         record_format="nvidia",
         vocab_file=os.path.relpath(vocab_path, folder.resolve()) if vocab_path else None,
         scanned_counts=fullest.get(TRAIN, np.zeros(size, np.int64)),

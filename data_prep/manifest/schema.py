@@ -13,6 +13,7 @@ from pydantic import InstanceOf, TypeAdapter, ValidationError
 from data_prep.common.errors import UserError
 from data_prep.common.files import read_versioned_json, write_json
 from data_prep.vocab import DEFAULT_VOCABULARY, Vocabulary, load_vocabulary
+from data_prep.words import BERT_RULES, Rules
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -78,6 +79,7 @@ class Manifest:
     sets: tuple[RowSet, ...]
     vocab_size: int
     cased: bool = False
+    tokenizer_rules: Rules = BERT_RULES
     record_format: str = "packed"
     vocab_file: str | None = None
     """Relative to `folder`. None stands for the default vocabulary."""
@@ -102,7 +104,7 @@ class Manifest:
             vocabulary = load_vocabulary(DEFAULT_VOCABULARY)
             return Vocabulary(vocabulary.tokens, self.cased)
         path = self.folder / self.vocab_file
-        vocabulary = Vocabulary.read(path, self.cased)
+        vocabulary = Vocabulary.read(path, self.cased, self.tokenizer_rules)
         if self.vocab_sha256 not in (None, vocabulary.sha256):
             raise UserError(f"{path} has changed since the shards were built. {REBUILD}")
         return vocabulary

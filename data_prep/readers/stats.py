@@ -14,12 +14,15 @@ class Stats:
     characters: int = 0
     skipped_pages: Counter[str] = field(default_factory=Counter)
     dropped_characters: Counter[str] = field(default_factory=Counter)
+    lost_characters: Counter[str] = field(default_factory=Counter)
+    """Those of the text that its token ids do not keep."""
 
     def add(self, other: "Stats") -> None:
         self.documents += other.documents
         self.characters += other.characters
         self.skipped_pages += other.skipped_pages
         self.dropped_characters += other.dropped_characters
+        self.lost_characters += other.lost_characters
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -27,6 +30,7 @@ class Stats:
             "documents_read": self.documents,
             "dropped_characters": dict(sorted(self.dropped_characters.items())),
             "characters_kept": self.characters,
+            "lost_characters": dict(sorted(self.lost_characters.items())),
         }
 
     @classmethod
@@ -36,6 +40,7 @@ class Stats:
             content["characters_kept"],
             Counter(content["skipped_pages"]),
             Counter(content["dropped_characters"]),
+            lost_characters=Counter(content.get("lost_characters")),
         )
 
     def summary(self) -> list[str]:
@@ -46,4 +51,7 @@ class Stats:
             lines.append(f"Pages skipped: {describe(self.skipped_pages)}.")
         if self.dropped_characters:
             lines.append(f"Characters left out: {describe(self.dropped_characters)}.")
+        if self.lost_characters:
+            share = self.lost_characters.total() / self.characters
+            lines.append(f"Lost in tokenizing, {share:.2%}: {describe(self.lost_characters)}.")
         return lines

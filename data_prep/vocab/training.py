@@ -7,19 +7,18 @@ those that WordPiece then uses least are dropped.
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice, pairwise
 
 import numpy as np
 
 from data_prep.common.console import progress
 from data_prep.common.errors import UserError
-from data_prep.tokenizer import slices, tokenizers_wordpiece
-from data_prep.vocab.vocabulary import CONTINUATION, CONTROL_TOKENS, Vocabulary
-from data_prep.words import MAX_WORD_CHARACTERS, WordSplitter, split_at_spaces
+from data_prep.tokenizer import tokenizers_wordpiece
+from data_prep.vocab.vocabulary import CONTINUATION, CONTROL_TOKENS, Vocabulary, notes_of
+from data_prep.words import BERT_RULES, Rules, WordSplitter
 
-MIN_SIZE = 32
-MAX_COUNTED_WORDS = 1_000_000
+MIN_SIZE, MAX_SIZE = 32, 1_000_000
 TRAINING_WORDS_PER_TOKEN = 8
 MIN_TRAINING_WORDS = 100_000
 CHARACTER_COVERAGE = 0.9999
@@ -32,39 +31,21 @@ Pair = tuple[str, str]
 def check_size(size: int) -> None:
     if size < MIN_SIZE:
         raise UserError(f"A vocabulary needs at least {MIN_SIZE} tokens, not {size}. Try 8192.")
+    if size > MAX_SIZE:
+        raise UserError(f"A vocabulary can have at most {MAX_SIZE:,} tokens. Try 30000.")
 
 
-def count_words(texts: Iterable[bytes], split: WordSplitter) -> Counter[str]:
-    spans: Counter[bytes] = Counter()
-    for text in texts:
-        for part in slices(text):
-            spans.update(split_at_spaces(part))
-    words: defaultdict[str, int] = defaultdict(int)
-    for line, occurrences in zip(split(spans).splitlines(), spans.values(), strict=True):
-        for word in line.split():
-            words[word] += occurrences
-    return Counter({word: n for word, n in words.items() if len(word) <= MAX_WORD_CHARACTERS})
-
-
-def merge_counts(parts: Iterable[Counter[str]]) -> Counter[str]:
-    """Add up word counts in bounded memory: when there are too many, the rarer half goes."""
-    total: Counter[str] = Counter()
-    for part in parts:
-        total.update(part)
-        if len(total) > MAX_COUNTED_WORDS:
-            total = Counter(dict(total.most_common()[: MAX_COUNTED_WORDS // 2]))
-    return total
-
-
-def train_vocabulary(word_counts: Counter[str], size: int, cased: bool) -> Vocabulary:
+def train_vocabulary(
+    word_counts: Counter[str], size: int, cased: bool, rules: Rules = BERT_RULES
+) -> Vocabulary:
     """A vocabulary of `size` tokens, or fewer if every word is whole before that."""
     check_size(size)
-    alphabet = _alphabet(word_counts, size, WordSplitter(cased))
+    alphabet = _alphabet(word_counts, size, WordSplitter(cased), by_word=rules != BERT_RULES)
     letters = {piece for piece in alphabet if len(piece) == 1}
     spellable = (item for item in word_counts.most_common() if letters.issuperset(item[0]))
     words = dict(islice(spellable, max(MIN_TRAINING_WORDS, size * TRAINING_WORDS_PER_TOKEN)))
 
-    fixed = (*CONTROL_TOKENS, *alphabet)
+    fixed = (*CONTROL_TOKENS, *notes_of(rules), *alphabet)
     first, *later = (int((size - len(fixed)) * (1 + surplus)) for surplus in SURPLUSES)
     pieces = []
     with progress("Training the vocabulary", "piece", first) as advance:
@@ -75,16 +56,23 @@ def train_vocabulary(word_counts: Counter[str], size: int, cased: bool) -> Vocab
         if len(pieces) > wanted:
             uses = _uses(Vocabulary((*fixed, *pieces), cased), words)[len(fixed) :]
             pieces = [pieces[i] for i in np.sort(np.argsort(-uses, kind="stable")[:wanted])]
-    return Vocabulary((*fixed, *pieces), cased)
+    return Vocabulary((*fixed, *pieces), cased, rules)
 
 
-def _alphabet(word_counts: Mapping[str, int], size: int, split: WordSplitter) -> list[str]:
-    """The commonest characters, each also as a later piece if it can occur inside a word."""
+def _alphabet(
+    word_counts: Mapping[str, int], size: int, split: WordSplitter, by_word: bool
+) -> list[str]:
+    """The commonest characters, each also as a later piece if it can occur inside a word.
+
+    A missing one makes its whole word [UNK]. `by_word` weighs that, for scripts with long words.
+    """
     characters: Counter[str] = Counter()
     for word, occurrences in word_counts.items():
+        weight = occurrences * len(word) if by_word else occurrences
         for character in word:
-            characters[character] += occurrences
-    allowed_misses = (1 - CHARACTER_COVERAGE) * characters.total()
+            characters[character] += weight
+    length = sum(len(word) * occurrences for word, occurrences in word_counts.items())
+    allowed_misses = (1 - CHARACTER_COVERAGE) * length
     missed = characters.total()
     alphabet: list[str] = []
     for character, occurrences in characters.most_common():

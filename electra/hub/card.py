@@ -21,12 +21,12 @@ def model_card(run: Run, plan: Plan, step: int, scores: Mapping[str, float]) -> 
         origin = "random weights"
     else:
         origin = _code(Path(start).name if Path(start).is_absolute() else start)
-    casing = "a cased" if run.vocabulary().cased else "an uncased"
     parts = [
         FRONT_MATTER,
         f"# ELECTRA, {model.layers} layers of width {model.hidden_size}",
-        f"It was {task.description} from {origin}, with {casing} WordPiece vocabulary of "
-        f"{plan.vocab_size:,} tokens. These are the weights after step {step:,} of {plan.steps:,}.",
+        f"It was {task.description} from {origin}, with a WordPiece vocabulary of "
+        f"{plan.vocab_size:,} tokens ({run.vocabulary().description}). These are the weights after "
+        f"step {step:,} of {plan.steps:,}.",
         "## Data",
         _corpus(run.corpus())
         if "shards" in run.request()

@@ -13,7 +13,7 @@ from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write, write_json
 from data_prep.vocab import Vocabulary
-from data_prep.vocab.vocabulary import CLS, MASK, PAD, SEP, UNK
+from data_prep.vocab.tokenizer_files import tokenizer_files
 from electra.config.plan import Plan
 from electra.model import layout
 from electra.model.layout import Network
@@ -69,7 +69,8 @@ def export_networks(
         with atomic_write(folder / "model.safetensors") as file:
             file.write(save(weights, {"format": "pt"}))
         vocabulary.write(folder / "vocab.txt")
-        write_json(folder / "tokenizer_config.json", _tokenizer_config(vocabulary, plan))
+        for name, content in tokenizer_files(vocabulary, plan.model.max_positions).items():
+            write_json(folder / name, content)
         if card:
             _write_card(folder, card.encode(errors="replace"))
         write_json(folder / "config.json", config)
@@ -105,17 +106,4 @@ def model_config(architecture: str, network: Network, pad_id: int) -> dict[str, 
         "layer_norm_eps": layout.LAYER_NORM_EPSILON,
         "pad_token_id": pad_id,
         "tie_word_embeddings": True,
-    }
-
-
-def _tokenizer_config(vocabulary: Vocabulary, plan: Plan) -> dict[str, Any]:
-    return {
-        "tokenizer_class": "BertTokenizer",
-        "do_lower_case": not vocabulary.cased,
-        "model_max_length": plan.model.max_positions,
-        "pad_token": PAD,
-        "unk_token": UNK,
-        "cls_token": CLS,
-        "sep_token": SEP,
-        "mask_token": MASK,
     }

@@ -14,7 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from data_prep.common.errors import UserError
 from data_prep.vocab import Vocabulary, load_vocabulary
 from data_prep.vocab.model_files import ModelFiles, is_hub_name
-from data_prep.vocab.vocabulary import TOKENIZER_FILE, VOCAB_FILE
+from data_prep.vocab.tokenizer_files import TOKENIZER_FILE
+from data_prep.vocab.vocabulary import VOCAB_FILE
 from electra.config.schema import Count
 from electra.hub.export import exported_networks
 from electra.hub.weight_files import read_weights
@@ -29,7 +30,6 @@ MOST_LAYERS = 1_000
 MOST_PADDING_ROWS = 127
 _VOCABULARY_WIDE = (layout.WORD_EMBEDDINGS, layout.VOCABULARY_BIAS)
 _TIED_COPIES = ("generator_lm_head.weight", "cls.predictions.decoder.")
-_SPLITTING = ("tokenize_chinese_chars", "do_basic_tokenize")
 _FIX = "Give a run's folder, a Hugging Face folder, or a name on the Hub."
 
 
@@ -145,28 +145,7 @@ def _vocabulary(files: ModelFiles) -> Vocabulary:
         raise UserError(
             f"{files.name} has neither {VOCAB_FILE} nor {TOKENIZER_FILE}. Save its tokenizer there."
         )
-    vocabulary = load_vocabulary(files.name)
-    settings = files.json("tokenizer_config.json") or {}
-    splits_alike = all(settings.get(key, True) for key in _SPLITTING)
-    accents_alike = settings.get("strip_accents") in (None, not vocabulary.cased)
-    if not (splits_alike and accents_alike) or "Japanese" in str(settings.get("tokenizer_class")):
-        raise UserError(
-            f"The tokenizer of {files.name} splits words or treats accents in its own way. Give a "
-            "model with BERT's cased or uncased tokenizer."
-        )
-    if added := [token for token in _added_tokens(files) if token not in vocabulary.ids]:
-        raise UserError(
-            f"The tokenizer of {files.name} has added tokens, such as {added[0]!r}, which are not "
-            f"supported. Give the model as it was before, or list them in its {VOCAB_FILE}."
-        )
-    return vocabulary
-
-
-def _added_tokens(files: ModelFiles) -> list[str]:
-    if not (tokenizer := files.json(TOKENIZER_FILE)):
-        return list(files.json("added_tokens.json") or ())
-    added = tokenizer.get("added_tokens") or ()
-    return [str(each.get("content")) for each in added if isinstance(each, dict)]
+    return load_vocabulary(files.name)
 
 
 def _network(name: str, config: Mapping[str, Any], vocabulary: Vocabulary) -> Network:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from data_prep.manifest import Manifest
 from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.model_files import is_hub_name
+from data_prep.vocab.vocabulary import stored_rules
 from electra.config.plan import Budget, Plan, with_task
 from electra.config.schema import Config
 from electra.data.dataset import Dataset
@@ -61,11 +62,10 @@ def lasting_settings(config: Config) -> dict[str, Any]:
 
 def check_same_vocabulary(model: str, ours: Vocabulary, dataset: Dataset) -> None:
     if ours != (theirs := dataset.vocabulary()):
-        kinds = ["a cased" if each.cased else "an uncased" for each in (ours, theirs)]
         raise UserError(
-            f"{model} was trained with {kinds[0]} vocabulary of {len(ours)} tokens, and "
-            f"{dataset.name} has another, {kinds[1]} one of {len(theirs)}. Rebuild the shards "
-            f"with `data_prep build --vocab {model}{' --cased' if ours.cased else ''}`."
+            f"{model} was trained with a vocabulary of {len(ours)} tokens ({ours.description}), "
+            f"and {dataset.name} has another, of {len(theirs)} ({theirs.description}). Rebuild the "
+            f"shards with `data_prep build --vocab {model}{' --cased' if ours.cased else ''}`."
         )
 
 
@@ -129,7 +129,8 @@ class Run:
             self._write("corpus.json", **counts)
 
     def begin_with(self, request: dict[str, Any], vocabulary: Vocabulary, **more: str) -> None:
-        self._write("run.json", request=request, cased=vocabulary.cased, **more)
+        tokenizer = {"cased": vocabulary.cased, "tokenizer_rules": asdict(vocabulary.rules)}
+        self._write("run.json", request=request, **tokenizer, **more)
         vocabulary.write(self.folder / "vocab.txt")
 
     def request(self) -> dict[str, Any]:
@@ -179,7 +180,9 @@ class Run:
         return plan
 
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.read(self.folder / "vocab.txt", self._read("run.json")["cased"])
+        stored = self._read("run.json")
+        rules = stored_rules(stored, self.folder / "run.json")
+        return Vocabulary.read(self.folder / "vocab.txt", stored["cased"], rules)
 
     def check_vocabulary(self, dataset: Dataset) -> None:
         check_same_vocabulary(str(self.folder), self.vocabulary(), dataset)

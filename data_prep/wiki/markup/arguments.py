@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from data_prep.wiki.markup.marks import GAP
 
-# The bar inside a link does not end an argument.
-_ARGUMENT = re.compile(r"\|(?:([\w\s-]++)=)?+((?:[^|\[]++|\[\[[^\[\]]*+\]\]|\[)*+)")
+# The bar inside a link, or inside -{…}-, does not end an argument.
+_ARGUMENT = re.compile(
+    r"\|(?:([\w\s-]++)=)?+((?:[^|\[{]++|\[\[[^\[\]]*+\]\]|(?<=-)\{[^{}]*+\}-|[\[{])*+)"
+)
 _PLACES = {str(place): place for place in range(1, 10)}
 
 

@@ -11,7 +11,7 @@ _ENDS = (".", "!", "?", "。")
 
 _IDLE_GAP = re.compile(r"\x01(?:(?<=[\w.)。]\x01)\x01*+|(?<=[^\s(],\x01)\x01*+(?= \w))")
 # Round brackets and what they hold, which may be one more pair.
-_ASIDE = re.compile(r"([(（])((?:[^()（）]++|\([^()]*+\))*+)([)）])")
+ASIDE = re.compile(r"([(（])((?:[^()（）]++|\([^()]*+\))*+)([)）])")
 _CLAUSE = re.compile(r"([,;、，；]*+)([^,;、，；]*+)")
 _LOST_AMOUNT = re.compile(r"[$£€¥]\x01")
 _LOST_ALTERNATIVE = re.compile(r" (?:or|and|oder|und|ou|et) \x01++ ?$")
@@ -38,7 +38,7 @@ def mend(paragraph: str) -> str:
     if _BEFORE_CLOSER.search(paragraph):  # Far quicker to rule out than the pair itself.
         paragraph = _EMPTY_PAIR.sub(GAP, paragraph)
     if "(" in paragraph or "（" in paragraph:
-        paragraph = _ASIDE.sub(_mend_aside, paragraph)
+        paragraph = ASIDE.sub(_mend_aside, paragraph)
     left, *rest = _SEAM.split(paragraph)
     pieces: list[str] = []
     for seam, right in zip(rest[::2], rest[1::2], strict=True):
@@ -56,13 +56,17 @@ def _mend_aside(aside: re.Match[str]) -> str:
     opening, content, closing = aside.groups()
     if GAP not in content:
         return aside[0]
-    clauses = _CLAUSE.findall(_ASIDE.sub(_mend_aside, content))
+    clauses = _CLAUSE.findall(ASIDE.sub(_mend_aside, content))
     kept = "".join(
         separator + _LOST_ALTERNATIVE.sub("", clause)
         for separator, clause in clauses
         if not _is_pointless(clause)
     ).strip(" " + _SEPARATORS)
     return opening + kept + closing if kept else GAP
+
+
+def is_lead_in(clause: str) -> bool:
+    return bool(_LEAD_IN.fullmatch(clause))
 
 
 def _is_pointless(clause: str) -> bool:

@@ -1,14 +1,14 @@
 """The templates that are part of a sentence, and the words that each one shows.
 
 A dump holds a template's call and not its result, so the common ones are rendered here. Any
-other is taken for a box, a notice or a citation, and is removed.
+other is removed, and takes its sentence with it unless it is listed in `silent`.
 """
 
 import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from data_prep.wiki.markup import quantities
+from data_prep.wiki.markup import dictionary, quantities
 from data_prep.wiki.markup.arguments import Arguments, Renderer
 from data_prep.wiki.markup.marks import BREAK, literal
 
@@ -113,6 +113,7 @@ _TEMPLATES: dict[str, Renderer] = {
     " format price, nts, ipa link, ipalink, chem2, railgauge, track gauge, grc-transl, italic,"
     " iast, strikethrough, awrap, mathcal,"
     " abréviation, petites capitales, kapitälchen, 要出典範囲, いつ範囲, 誰範囲, 疑問点範囲,"
+    " 独自研究範囲, 要検証範囲, inline-block, formatprice,"
     " jis2004フォント, 補助漢字フォント": _first(1, "text"),
     "color, colour, font color, resize, script, w, wikt, langwithname": _last,
     "chem, linktext, gaps": _joined(""),
@@ -134,14 +135,17 @@ _TEMPLATES: dict[str, Renderer] = {
     "sic": lambda arguments: "".join(arguments.positional()) or literal("[sic]"),
     # Other languages.
     "lang, langx, langr, langue, rtl-lang, wikt-lang, native name": _first("text", "texte", 2),
-    "ar, de, el, en, es, fr, it, ko, la, nl, pt, ru": _first(1),
+    "lj, ar, de, el, en, es, fr, it, ko, la, nl, pt, ru": _first(1),
     "transl, transliteration, translit, tlit": _last,
     "ill, ill2, illm, interlanguage link, interlanguage link multi, link-interwiki": _first(
         "lt", 1
     ),
     "仮リンク, ilq": _first("label", 1),
+    "le": _first(3, 1),
+    "tsl, translink": _first(4, 3, 2),
     "lien": _first("texte", "fr", 1, "trad"),
-    "nihongo, nihongo2, nihongo3, nihongo krt, japonais, 読み仮名": _with_glosses,
+    "nihongo, nihongo2, nihongo3, nihongo krt, japonais, 読み仮名,"
+    " 読み仮名 ruby不使用": _with_glosses,
     "nihongo foot": _first(1),
     "zh, lang-zh, chinese": _chinese,
     "korean": _first("hangul", 1),
@@ -203,6 +207,13 @@ _TEMPLATES: dict[str, Renderer] = {
     "iata": _first(1),
     "listing, marker, see, do, buy, eat, drink, sleep, go, city, vcard": _listing,
     "proorismos, prosvasi": _listing,
+    **dictionary.TEMPLATES,
+    "q, qual, qualifier, gl, sense": lambda arguments: f"({', '.join(arguments.positional())})",
+    # Books.
+    "center, centre, right, block center, fine block, smaller block, x-smaller, x-larger,"
+    " xx-larger, xxx-larger, asc, uppercase, blackletter, dropinitial, drop initial, di,"
+    " non-gloss, n-g, ngd": _first(1),
+    "hws, hyphenated word start": _first(2),
 }
 _SYMBOLS = {
     "snd, snds, spnd, sndash, spaced ndash, spaced en dash, dash": " – ",
@@ -243,6 +254,7 @@ _RENDERERS = {
 }
 # One template a language: lang-fr in English, frS in German, vol-fr in Latgalian.
 _FOREIGN_WORDS = re.compile(r"(?i:lang-|vol-|script/).+|[a-z]{2,3}S")
+_CHINESE_LINK = re.compile(r"(?i:link-[a-z]{2,3})")
 _FRENCH_ORDINAL = re.compile(r"(?:[IVX]+|\d+)(?:e|er|re)(?: siècle)?")
 _LONGEST_NAME = 64
 
@@ -259,4 +271,6 @@ def _look_up(name: str) -> Renderer | None:
         return render
     if _FRENCH_ORDINAL.fullmatch(name):
         return _fixed(name)
+    if _CHINESE_LINK.fullmatch(name):
+        return _RENDERERS["le"]
     return _foreign_words if _FOREIGN_WORDS.fullmatch(name) else None

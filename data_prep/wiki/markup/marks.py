@@ -3,15 +3,24 @@
 The marks are control characters that XML forbids, so no dump holds them.
 """
 
+import re
+
 GAP = "\x01"
 """Something was cut out here."""
 
 BREAK = "\x02"
 """The paragraph ends here, although the line of wikitext goes on."""
 
+UNKNOWN, WITH_WORDS, WITHOUT_WORDS = "\x03", "\x04", "\x05"
+UNKNOWN_MARK = re.compile(r"\x03([\x04\x05])([^\x03\n]*+)\x03")
+"""Unknown markup stood here: whether it was given any words, and its name."""
+
 FENCE = "\u200b"
 """Keeps two runs of apostrophes from reading as one. It has no width, and is removed."""
 
+_MARKS = GAP, BREAK, UNKNOWN, WITH_WORDS, WITHOUT_WORDS
+_NOT_IN_A_NAME = re.compile(r"[\0- _<>\[\]{}|'=*:;&(),]++")
+_LONGEST_NAME = 40
 _ENTITIES = {ord(character): f"&#{ord(character)};" for character in "<>[]{}|'=*:_!"}
 
 
@@ -19,9 +28,21 @@ def without_marks(wikitext: str) -> str:
     """The page with plain line ends, and nothing that could be taken for a mark."""
     if "\r" in wikitext:
         wikitext = wikitext.replace("\r\n", "\n").replace("\r", "\n")
-    if GAP in wikitext or BREAK in wikitext:
-        wikitext = wikitext.replace(GAP, "").replace(BREAK, "")
+    for mark in _MARKS:
+        if mark in wikitext:
+            wikitext = wikitext.replace(mark, "")
     return wikitext
+
+
+def unknown_mark(name: str, has_words: bool, is_tag: bool = False) -> str:
+    """No later step reads any of it as markup, so a tag's name has a slash for its brackets."""
+    name = "/" * is_tag + _NOT_IN_A_NAME.sub("_", name[:_LONGEST_NAME]).strip("_/")
+    return UNKNOWN + (WITH_WORDS if has_words else WITHOUT_WORDS) + name + UNKNOWN
+
+
+def as_written(name: str) -> str:
+    """The name in a mark, as `{{template}}` or `<tag>`."""
+    return f"<{name[1:]}>" if name.startswith("/") else "{{" + name.replace("_", " ") + "}}"
 
 
 def literal(text: str) -> str:

@@ -4,19 +4,18 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from html.entities import html5
 
 from data_prep.wiki.markup.holes import mend, without_idle_gaps
-from data_prep.wiki.markup.marks import BREAK, FENCE, GAP
+from data_prep.wiki.markup.marks import BREAK, FENCE, GAP, UNKNOWN
+from data_prep.wiki.markup.stumps import drop_stumps, without_lone_marks
 
 # Of four apostrophes one is text, but only inside a word: L''''Europe'''.
 _EMPHASIS = re.compile(r"''(?:'''|''(?!(?<=\w'''')\w)|')?")
 _APOSTROPHE_AND_ITALICS = re.compile(r"(?<=\b\w)'''(?=\w)|(?<=[^\s'])'''(?=s\b)")
 # __NOTOC__ and its kin, in any language, but not __init__.
 _SWITCH = re.compile(r"__(?:(?:[^\W\d_a-z]++_)++_|(?i:(?:no|force)?toc)__)")
-# Chinese and Serbian wikis give a word in several scripts: -{zh-cn:…;zh-tw:…}-. The first stays.
-_SCRIPT_VARIANTS = re.compile(r"-\{(?:\w\|)?+(?:[a-z-]++:)?+([^;{}\n]*+)[^{}\n]*+\}-")
 _ENTITY = re.compile(r"&#?\w{1,32}+;")
 _WORD = re.compile(r"\w")
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[,.](?: |$))(?<![,.] )")
@@ -24,19 +23,19 @@ _INVISIBLE = FENCE + "\u00ad\u200e\u200f\u202a\u202c\u2060\ufeff\0"
 _LIST_MARKERS = "*#:; \t"
 
 
-def paragraphs(text: str, dropped: Counter[str]) -> Iterator[str]:
+def paragraphs(text: str, dropped: Counter[str], unknown: Counter[str]) -> Iterator[str]:
     """Paragraphs, list items, and each heading that has one of them under it."""
-    text = _SWITCH.sub("", without_idle_gaps(text))
-    text = _SCRIPT_VARIANTS.sub(r"\1", text)
+    text = _SWITCH.sub("", without_idle_gaps(without_lone_marks(text)))
+    plain = partial(_plain, dropped=dropped, unknown=unknown)
     headings: list[tuple[int, str]] = []
     for level, block in _blocks(text):
         if level:
             while headings and headings[-1][0] >= level:
                 dropped["empty sections"] += len(headings.pop()[1])
             headings.append((level, block))
-        elif paragraph := _plain(block):
+        elif paragraph := plain(block):
             if headings:
-                yield from filter(None, (_plain(title) for _, title in headings))
+                yield from filter(None, (plain(title) for _, title in headings))
                 headings.clear()
             yield paragraph
     for _, title in headings:
@@ -64,7 +63,7 @@ def _blocks(text: str) -> Iterator[tuple[int, str]]:
             yield 0, line.lstrip(_LIST_MARKERS + GAP)
 
 
-def _plain(block: str) -> str:
+def _plain(block: str, dropped: Counter[str], unknown: Counter[str]) -> str:
     if "''" in block:
         block = _without_emphasis(block)
     if "&" in block:
@@ -73,6 +72,8 @@ def _plain(block: str) -> str:
         for character in _INVISIBLE:
             block = block.replace(character, "")
         block = " ".join(block.split())
+        if UNKNOWN in block:
+            block = drop_stumps(block, dropped, unknown)
         if GAP in block:
             block = mend(block)
     if "  " in block:

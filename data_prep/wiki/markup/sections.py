@@ -44,7 +44,9 @@ _CLOSING = {
     "uk": "див. також, примітки, посилання",
     "vi": "xem thêm, tham khảo, chú thích, liên kết ngoài",
     "zh": "参见, 參見, 参考资料, 參考資料, 參考文獻, 注释, 註釋,"
-    " 外部链接, 外部連結, 延伸阅读, 相关条目",
+    " 外部链接, 外部連結, 延伸阅读, 相关条目, 延伸閱讀, 相關條目, 参考来源, 參考來源, 资料来源,"
+    " 資料來源, 参考文献, 参考, 參考, 脚注, 腳註, 注解, 註解, 参阅, 參閱, 参看, 參看, 另见, 另見,"
+    " 外部连结, 外部鏈接, 外部连接, 相关链接, 相關連結",
 }
 # These can also head prose: the sources of a river, the literature of a country.
 _CLOSING_IF_LAST = (

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 
+_LINE_START = r"\n[ \t:\x01\x02]*+(?:\x03[^\x03\n]*+\x03[ \t:\x01\x02]*+)*+"
 # A heading ends every open table, so one that is never closed cannot take the next section.
-_WIKI_EDGE = re.compile(r"\n[ \t:\x01\x02]*+(?:(?P<open>\{\|)|(?P<close>\|\})|==)")
+_WIKI_EDGE = re.compile(rf"{_LINE_START}(?:(?P<open>\{{\|)|(?P<close>\|\}})|==)")
 _HTML_EDGE = re.compile(r"<(?:(?P<open>(?i:table))|(?P<close>/(?i:table)))\b[^<>]*+>")
 # What is left of a table whose first or last line is missing, or came from a template.
-_STRAY_ROW = re.compile(r"\n[ \t:\x01\x02]*+(?:\{\||[|!]).*")
+_STRAY_ROW = re.compile(rf"{_LINE_START}(?:\{{\||[|!]).*")
 
 
 def drop_tables(text: str, dropped: Counter[str]) -> str:

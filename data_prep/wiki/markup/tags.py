@@ -4,7 +4,9 @@ import re
 from collections import Counter
 
 from data_prep.wiki.markup.formulas import formula_as_text, with_nested_sets_spaced
-from data_prep.wiki.markup.marks import BREAK, GAP, literal
+from data_prep.wiki.markup.marks import BREAK, GAP, literal, unknown_mark
+
+TRANSCLUDED = "calls for the text of other pages"
 
 # Elements whose content is not wikitext, by the reason under which they are counted.
 _OPAQUE = {
@@ -14,7 +16,8 @@ _OPAQUE = {
     "code": "nowiki pre source syntaxhighlight",
     "media": "gallery imagemap timeline graph score hiero mapframe maplink youtube",
     "page furniture": "includeonly indicator inputbox categorytree templatedata templatestyles"
-    " dynamicpagelist charinsert rss style script",
+    " dynamicpagelist charinsert rss style script pagequality pagelist languages quiz infobox",
+    TRANSCLUDED: "pages",
 }
 _REASONS = {name: reason for reason, names in _OPAQUE.items() for name in names.split()}
 _OPENING = re.compile(rf"<(?:!--|((?ai:{'|'.join(_REASONS)}))(?=[\s/>])([^<>]*+)>)")
@@ -43,6 +46,12 @@ _LINE_BREAK = re.compile(r"</?(?i:br)\b[^<>]*+>")
 _BROKEN_REFERENCE = re.compile(r"<ref [^<>\n]*+")
 _EXPONENT = re.compile(r"<sup>(?<=\d<sup>)(?=(?:[-−+]|&minus;)?[\d.]++</sup>)")
 _RUBY_READING = re.compile(r"<r[pt]>[^<]*+</r[pt]>")
+_ATTRIBUTE = r"""\s++[\w:-]++(?:\s*+=\s*+(?:"[^"<>]*+"|'[^'<>]*+'|(?:[^\s<>/]|/(?!>))++))?+"""
+_ANY_TAG = re.compile(rf"<(/?)([A-Za-z][A-Za-z0-9:_-]*+)((?:{_ATTRIBUTE})*+)\s*+(/?)>")
+_ANY_CLOSING = re.compile(r"</([A-Za-z][A-Za-z0-9:_-]*+)\s*+>")
+_BLOCK_NAME = re.compile("|".join(_BLOCKS.split()))
+_LONGEST_NAME = 40
+_KNOWN_SPANS = frozenset(_SPANS.split())
 
 
 def resolve_elements(text: str, dropped: Counter[str]) -> str:
@@ -102,13 +111,41 @@ def _shown(name: str, attributes: str, content: str) -> str:
     return ""
 
 
-def strip_tags(text: str) -> str:
-    """Remove HTML's tags and keep what they enclose. Only tables are left for later."""
+def strip_tags(text: str, unknown: Counter[str]) -> str:
+    """Remove all tags and keep what they enclose. Only tables are left for later."""
     if "<" not in text:
         return text
+    original = text
     text = _EXPONENT.sub("^", text)  # Or a thousand, as 10<sup>3</sup>, would read 103.
     text = _RUBY_READING.sub("", text)
     text = _SPAN_TAG.sub("", text)
     text = _BROKEN_REFERENCE.sub(GAP, text)
     text = _LINE_BREAK.sub(" ", text)
-    return _BLOCK_TAG.sub(BREAK, text)
+    text = _BLOCK_TAG.sub(BREAK, text)
+    return _strip_other_tags(text, original, unknown) if "<" in text else text
+
+
+def _strip_other_tags(text: str, original: str, unknown: Counter[str]) -> str:
+    closed = {name.lower() for name in _ANY_CLOSING.findall(original)}
+
+    def strip(tag: re.Match[str]) -> str:
+        closes, name, attributes, is_empty = tag.groups()
+        name = name.lower()
+        if name == "table":
+            return tag[0]
+        # These are prose: "a<b and c>d", "List<String>".
+        is_paired = name in closed and len(name) > 1
+        if not (closes or is_empty or is_paired or "=" in attributes):
+            clings = text[tag.start() - 1].isalnum() and text[tag.start() - 1].isascii()
+            if attributes or (clings and name not in closed):
+                return tag[0]
+        if _BLOCK_NAME.fullmatch(name):
+            return BREAK
+        if closes or name in _KNOWN_SPANS:
+            return ""
+        if name in closed and not is_empty:
+            unknown[f"<{name[:_LONGEST_NAME]}>"] += 1
+            return ""
+        return unknown_mark(name, has_words=bool(attributes), is_tag=True)
+
+    return _ANY_TAG.sub(strip, text)

@@ -5,10 +5,13 @@ from collections import Counter
 
 from data_prep.wiki.markup.arguments import Arguments
 from data_prep.wiki.markup.inline import renderer_for
-from data_prep.wiki.markup.marks import FENCE, GAP, literal
+from data_prep.wiki.markup.marks import FENCE, GAP, literal, unknown_mark
 from data_prep.wiki.markup.quantities import AFTER_A_DIGIT
+from data_prep.wiki.markup.silent import is_silent
+from data_prep.wiki.markup.stumps import runs_through
 
 DEEPEST_NESTING = 20
+_LONGEST_NAME = 64
 
 
 def _template(depth: int) -> str:
@@ -25,6 +28,9 @@ def _template(depth: int) -> str:
 _TEMPLATE = re.compile(_template(DEEPEST_NESTING))
 _NAME = re.compile(r"\{\{\s*+(?i:(?:safe)?subst:|template:)?([^|:{}]*+)")
 _PAGE_NAME = re.compile(r"(?:(?:FULL|BASE|SUB|ROOT)?PAGENAME|SEITENNAME|NOMPAGE|लेखनाव)\s*")
+# An argument without a name, or one whose name says that it is shown.
+_WORDS = re.compile(r"\|(?:[^|=]++(?:\||\Z)|\s*+(?:\d|text|label|lt|name|title)\s*+=)")
+_ONLY_A_QUERY = re.compile(r"(?:\|\s*+(?:date|reason|post-text)\s*+=[^|]*+)++\}\}")
 # An unclosed template takes what is plainly its own: its name, and arguments on the same line.
 _UNCLOSED = re.compile(r"\{\{++(?:(?:[^|{}\n]{0,80}+\|)++[^\s|{}]*+|[^|{}\n]*+(?=\n *+\|))?")
 
@@ -47,7 +53,7 @@ def expand_templates(text: str, title: str, dropped: Counter[str]) -> str:
         elif title and _PAGE_NAME.fullmatch(name[1]):
             return literal(title)
         dropped["templates"] += len(source)
-        return GAP
+        return _trace_of(template, name)
 
     def expand_argument(template: re.Match[str]) -> str:
         return expand(template).replace("=", "&#61;")
@@ -58,6 +64,21 @@ def expand_templates(text: str, title: str, dropped: Counter[str]) -> str:
     if len(text) < size:
         dropped["broken markup"] += size - len(text)
     return text
+
+
+def _trace_of(template: re.Match[str], called: re.Match[str]) -> str:
+    """A gap where a sentence surely lost no words, and else a mark for a later step to judge."""
+    text, (start, end) = template.string, template.span()
+    is_alone = text[start - 1 : start] == "\n" == text[end : end + 1]
+    if is_alone and not runs_through(text, start - 1, end):
+        return GAP
+    name, rest = called[1][:_LONGEST_NAME].strip().replace("_", " ").lower(), called.end()
+    source = template[0]
+    is_a_sign = len(name) == 1 and len(source) == rest + 2  # Such as {{y}}, a tick.
+    if is_silent(name) or is_a_sign or _ONLY_A_QUERY.fullmatch(source, rest):
+        return GAP
+    has_words = source[rest] == ":" or bool(_WORDS.search(source, rest, len(source) - 2))
+    return unknown_mark(name, has_words)
 
 
 def _follows_a_digit(template: re.Match[str]) -> bool:

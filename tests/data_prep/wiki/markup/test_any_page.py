@@ -55,7 +55,7 @@ def test_plain_prose_is_unchanged(paragraphs):
 def test_no_template_repeats_an_argument(arguments):
     """One that did would double the text at every level of nesting."""
     for name in _RENDERERS:
-        prose = clean("a {{" + name + arguments + "}} b", Site())
+        prose = clean("a {{" + name + arguments + "}} c\n\nb", Site())
         assert prose.count("@") <= arguments.count("@"), name
         assert prose.endswith("b"), name
 

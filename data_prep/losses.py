@@ -1,0 +1,80 @@
+"""The characters of a text that its token ids do not keep, by cause."""
+
+import unicodedata
+from collections import Counter
+
+import numpy as np
+
+from data_prep.vocab.vocabulary import Vocabulary
+from data_prep.words import MAX_WORD_CHARACTERS, WordSplitter
+
+ACCENTS = "accents and marks"
+INVISIBLE = "invisible"
+LONG_WORDS = f"in words over {MAX_WORD_CHARACTERS} characters"
+CAPITALS = "in words with capitals"
+UNSPELLABLE = "in words that the vocabulary cannot spell"
+CAUSES = ACCENTS, INVISIBLE, LONG_WORDS, CAPITALS, UNSPELLABLE
+
+_KEPT = len(CAUSES)
+_UNSEEN = -1
+
+
+class Losses:
+    """What each of the tokenizer's cached spans loses. Most lose nothing, and share row 0."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._split = WordSplitter(vocabulary.cased, vocabulary.rules)
+        self._lacks_capitals = all(t == t.lower() or t.startswith("[") for t in vocabulary.tokens)
+        self._fates = np.full(0x110000, _UNSEEN, np.int8)
+        self._fates[ord("\n")] = _KEPT
+        self.forget()
+
+    def forget(self) -> None:
+        self._rows = np.zeros(0, np.int32)
+        self._table = np.zeros((1, len(CAUSES)), np.int32)
+
+    def learn(self, spans: list[bytes], words: str, ids: np.ndarray) -> None:
+        """Take in the next spans, with their words and ids. A [SEP] follows each span in those."""
+        lost = np.zeros((len(spans), len(CAUSES)), np.int32)
+        np.add.at(lost, self._normalized_away(spans), 1)
+        if len(unknown := np.flatnonzero(ids == self._vocabulary.unk_id)):
+            word_numbers = np.cumsum(~self._vocabulary.continues_word[ids])[unknown] - 1
+            missing = list(map(words.split().__getitem__, word_numbers.tolist()))
+            owners = np.flatnonzero(ids == self._vocabulary.sep_id).searchsorted(unknown)
+            causes = [CAUSES.index(self._why_unknown(word)) for word in missing]
+            np.add.at(lost, (owners, causes), list(map(len, missing)))
+        is_lossy = lost.any(axis=1)
+        rows = (len(self._table) - 1 + is_lossy.cumsum()) * is_lossy
+        self._rows = np.concatenate([self._rows, rows], dtype=np.int32)
+        self._table = np.concatenate([self._table, lost[is_lossy]])
+
+    def of(self, span_numbers: np.ndarray) -> Counter[str]:
+        rows = self._rows[span_numbers]
+        totals = self._table[rows[rows > 0]].sum(axis=0).tolist()
+        return +Counter(dict(zip(CAUSES, totals, strict=True)))
+
+    def _normalized_away(self, spans: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """The span and the cause of each character that normalizing deletes or strips."""
+        codes = np.frombuffer(b"\n".join(spans).decode().encode("utf-32-le"), np.uint32)
+        fates = self._fates[codes]
+        if len(unseen := np.unique(codes[fates == _UNSEEN])):
+            self._fates[unseen] = [self._fate(chr(code)) for code in unseen]
+            fates = self._fates[codes]
+        places = np.flatnonzero(fates != _KEPT)
+        return np.flatnonzero(codes == ord("\n")).searchsorted(places), fates[places]
+
+    def _fate(self, character: str) -> int:
+        shown = self._split([character.encode()]).removesuffix("\n")
+        if _marks_in(shown) < _marks_in(character):
+            return CAUSES.index(ACCENTS)
+        return _KEPT if shown else CAUSES.index(INVISIBLE)
+
+    def _why_unknown(self, word: str) -> str:
+        if len(word) > MAX_WORD_CHARACTERS:
+            return LONG_WORDS
+        return CAPITALS if self._lacks_capitals and word != word.lower() else UNSPELLABLE
+
+
+def _marks_in(text: str) -> int:
+    return sum(unicodedata.category(each) == "Mn" for each in unicodedata.normalize("NFD", text))
