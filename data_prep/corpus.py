@@ -18,6 +18,7 @@ from data_prep.common.pool import map_in_workers
 from data_prep.readers import find_reader
 from data_prep.readers.base import AUTO, Batch, Reader
 from data_prep.readers.stats import Stats
+from data_prep.readers.wiki import WikiReader
 from data_prep.sources import is_url, open_source
 
 Result = TypeVar("Result")
@@ -35,6 +36,7 @@ class Corpus:
         allow_truncated: bool = False,
         workers: int | None = None,
         output: Path | None = None,
+        namespaces: Sequence[str] = (),
     ) -> None:
         """`names` are files, folders, URLs or `-`. A folder is read without the `output` in it."""
         self.names = [str(name) for name in names]
@@ -44,6 +46,7 @@ class Corpus:
         self._convention = convention
         self._allow_truncated = allow_truncated
         self._workers = workers
+        self._namespaces = tuple(namespaces)
         self._announced: set[str] = set()
         self._copy: IO[bytes] | None = None
         if output and output.is_file() and any(map(output.samefile, self.regular_files)):
@@ -97,6 +100,8 @@ class Corpus:
                     if len(self.files) > 1 and (reason := reader.reason_to_skip(source)):
                         say(f"Passing over {name}, {reason}.")
                         continue
+                    if isinstance(reader, WikiReader):
+                        reader.namespaces = self._namespaces
                     if source.magic:
                         self._announce(source.name, reader.description)
                     shown = 0
@@ -120,6 +125,11 @@ class Corpus:
             say(f"Reading {name}{among}: {description}.")
 
     def _check_yield(self, by_source: dict[str, Stats], readers: dict[str, Reader]) -> None:
+        for name, stats in by_source.items():
+            for warning in readers[name].warnings(name, stats):
+                if warning not in self._announced:  # Training a vocabulary reads it all twice.
+                    self._announced.add(warning)
+                    warn(warning)
         errors = (readers[n].no_documents(n, s) for n, s in by_source.items() if not s.documents)
         barren = list(filter(None, errors))
         if not any(stats.documents for stats in by_source.values()):

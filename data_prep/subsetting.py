@@ -13,6 +13,7 @@ from data_prep.folders import corpus_path, data_folder, find_dump
 from data_prep.sources import is_url
 from data_prep.wiki.dump import MALFORMED, NOT_UTF8, describe
 from data_prep.wiki.multistream import find_index
+from data_prep.wiki.namespaces import unread_text
 from data_prep.wiki.selection import Sieve, read_titles
 from data_prep.wiki.subset import Request, write_subset
 from data_prep.wiki.wikimedia import WIKIMEDIA, locate_dump
@@ -36,13 +37,16 @@ class SubsetRequest:
     wiki: str | None = None
     mirror: str | None = None
     date: str | None = None
+    namespaces: Sequence[str] = ()
 
 
 def subset(asked: SubsetRequest) -> Path:
     _check_flags(asked)
     out = asked.out or corpus_path()
     quota = asked.pages if isinstance(asked.pages, int) else None
-    sieve = Sieve(read_titles(asked.titles) if asked.titles else (), asked.category)
+    sieve = Sieve(
+        read_titles(asked.titles) if asked.titles else (), asked.category, asked.namespaces
+    )
     _check_output(out, [*asked.sources, asked.titles, asked.index])
     if not asked.out and out.exists() and out.stat().st_size and not is_subset(out):
         raise UserError(f"This command did not write {out}. To replace it, pass --out {out}.")
@@ -124,6 +128,8 @@ def _summarize(request: Request, sieve: Sieve, written: int) -> None:
     say(f"Wrote {written:,} article{'s' * (written != 1)} to {request.out}")
     if sieve.skipped.total():
         say(f"Skipped: {describe(sieve.skipped)}")
+    for warning in unread_text(", ".join(request.sources), sieve.wikitext, sieve.namespaces):
+        warn(warning)
     if unreadable := sieve.skipped[MALFORMED] + sieve.skipped[NOT_UTF8]:
         warn(f"{unreadable:,} of the pages are not well-formed UTF-8 XML. Get a sound copy.")
     if written == request.count:

@@ -102,6 +102,7 @@ def subset(
     category: str | None = None,
     wiki: str | None = None,
     mirror: str | None = None,
+    namespaces: Sequence[str | int] = (),
 ) -> Path:
     """Take some of a wiki's articles into a dump of their own, as `data_prep subset` does."""
     request = subsetting.SubsetRequest(
@@ -114,6 +115,7 @@ def subset(
         category=() if category is None else [category],
         wiki=None if wiki is None else subsetting.wiki_name(wiki),
         mirror=mirror,
+        namespaces=_names(namespaces),
     )
     return subsetting.subset(request)
 
@@ -124,6 +126,7 @@ def build(
     vocab: Location | None = None,
     cased: bool = False,
     accents: Literal["auto", "keep", "strip"] = "auto",
+    namespaces: Sequence[str | int] = (),
     seq_lens: Sequence[int] = (128, 512),
     held_out: float | None = None,
     format: Literal["packed", "nvidia"] = "packed",
@@ -140,6 +143,7 @@ def build(
         seq_lens=[parse_count(str(each), "--seq-len") for each in seq_lens],
         cased=bool(cased),
         accents=accents,
+        namespaces=_names(namespaces),
         held_out=BuildSettings.held_out if held_out is None else float(held_out),
         record_format=format,
     )
@@ -223,6 +227,12 @@ def _plan_request(
     config = load_config(os.fspath(preset), as_typed)
     tokens = optional_count(corpus_tokens, "--corpus-tokens")
     return PlanRequest(config, budget_of(budget), _path(data), tokens, started=monotonic())
+
+
+def _names(namespaces: Sequence[str | int]) -> list[str]:
+    return [
+        str(each) for each in ([namespaces] if isinstance(namespaces, str | int) else namespaces)
+    ]
 
 
 def _path(location: Location | None) -> Path | None:

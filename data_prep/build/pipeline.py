@@ -115,6 +115,7 @@ def _build(
         allow_truncated=settings.allow_truncated,
         workers=workers,
         output=out or data.shards_folder(),
+        namespaces=settings.namespaces,
     )
     if not vocabulary and not settings.size_to_train:
         vocabulary = load_vocabulary(settings.vocab, settings.cased, settings.accents)
@@ -163,6 +164,8 @@ def _fingerprint(
     # What the first release lacked counts only where it is used, so that its sets stay valid.
     if vocabulary or settings.accents == AUTO:
         del asked["accents"]
+    if not settings.namespaces:
+        del asked["namespaces"]
     if vocabulary and vocabulary.rules != BERT_RULES:
         asked["tokenizer_rules"] = asdict(vocabulary.rules)
     return fingerprint_of(version("electra-pretraining"), content, asked)

@@ -21,6 +21,8 @@ class Settings:
     seq_lens: tuple[int, ...] = (128, 512)
     cased: bool = False
     accents: str = AUTO
+    namespaces: tuple[str, ...] = ()
+    """Those of a wiki that are read. None at all stands for namespace 0."""
     held_out: float = 0.01
     record_format: str = "packed"
     shards: int | None = None
@@ -37,6 +39,7 @@ class Settings:
             raise UserError(f"--held-out is a share under 1, such as 0.01, not {self.held_out:g}.")
         if self.shards is not None and self.shards < 1:
             raise UserError(f"--shards must be at least 1, not {self.shards}.")
+        object.__setattr__(self, "namespaces", tuple(sorted(set(map(str, self.namespaces)))))
         if self.accents not in ACCENTS:
             raise unknown_name("choice of --accents", self.accents, ACCENTS)
         if self.record_format not in RECORD_FORMATS:

@@ -76,6 +76,7 @@ def run(args: argparse.Namespace) -> None:
         seq_lens=args.seq_len,
         cased=args.cased,
         accents=args.accents,
+        namespaces=args.namespaces,
         held_out=args.held_out,
         record_format=args.format,
         shards=args.shards,

@@ -23,6 +23,7 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
         help="what ends a document in plain text (default: a blank line if the file's first "
         "megabyte has one amid its text, else every line)",
     )
+    add_namespace_argument(parser)
     parser.add_argument(
         "--allow-truncated",
         action="store_true",
@@ -30,6 +31,18 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
     )
     parser.add_argument(
         "--workers", type=positive, metavar="N", help="worker processes (default: one a core)"
+    )
+
+
+def add_namespace_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--namespace",
+        dest="namespaces",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the namespaces of a wiki to read, by number or name, as in `0 Page` (default: 0)",
     )
 
 
@@ -52,6 +65,7 @@ def open_corpus(args: argparse.Namespace) -> Corpus:
         allow_truncated=args.allow_truncated,
         workers=args.workers,
         output=args.out,
+        namespaces=args.namespaces,
     )
 
 

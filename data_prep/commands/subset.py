@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
+from data_prep.commands.options import add_namespace_argument
 from data_prep.common.errors import UserError
 from data_prep.subsetting import SubsetRequest, dump_date, page_count, subset, wiki_name
 from data_prep.wiki.wikimedia import WIKIMEDIA
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, metavar="FILE", help="default: corpus.xml in the data folder")
     add("--allow-truncated", action="store_true", help="use a damaged file up to the fault")
+    add_namespace_argument(parser)
 
     add = parser.add_argument_group("which articles").add_argument
     add("--sample", choices=("first", "random"), default="first", help="default: first")

@@ -73,6 +73,10 @@ class Reader(ABC):
         """What the source is, if it should be passed over where there are others."""
         return None
 
+    def warnings(self, name: str, stats: Stats) -> Iterator[str]:
+        """What the user should know of a source that has been read to its end."""
+        return iter(())
+
     def no_documents(self, name: str, stats: Stats) -> UserError | None:
         """The error for a source that gave no document, if there is more to say than "empty"."""
         return None

@@ -11,6 +11,8 @@ from data_prep.sources.chunks import CHUNK_BYTES
 
 MAX_DOCUMENT_BYTES = 16 << 20
 
+_IDEOGRAPHIC_STOP = "。".encode()
+_LATER_BYTES = bytes(range(0x80, 0xC0))
 _KNOWN_FORMATS = "Give a MediaWiki dump, plain text, JSON lines or WikiExtractor's files."
 _BINARY = re.compile(rb"\0\0|\A%PDF-|\APAR1|\APK\x03\x04|\A\x89PNG")
 _MARKUP = re.compile(rb"<\?xml|<!doctype|<html", re.IGNORECASE)
@@ -48,11 +50,18 @@ class LineReader(Reader):
         """Where to cut a document that is too long to hold."""
         too_long = f"{document} is over {MAX_DOCUMENT_BYTES >> 20} MB"
         half = len(text) // 2
-        end = text.rfind(b"\n", half) + 1 or text.rfind(b" ", half) + 1
-        if not (self.can_split_documents and end):
+        end = text.rfind(b"\n", half) + 1 or text.rfind(b" ", half) + 1 or _unspaced_end(text)
+        if not self.can_split_documents:
             raise UserError(f"{too_long} on one line. Split it into shorter documents.")
         warn(f"{too_long}, so it counts as several.")
         return end
+
+
+def _unspaced_end(text: bytes) -> int:
+    """After a late full stop of Chinese or Japanese, or else before the last character."""
+    if (stop := text.rfind(_IDEOGRAPHIC_STOP, len(text) // 2)) >= 0:
+        return stop + len(_IDEOGRAPHIC_STOP)
+    return len(text) - 5 + len(text[-4:].rstrip(_LATER_BYTES))
 
 
 def text_head(source: Source) -> bytes:

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from data_prep.wiki.dump import describe
+from data_prep.wiki.namespaces import Namespace
+
+MOST_NAMES_KEPT, MOST_NAMES_SHOWN = 100, 8
 
 
 @dataclass
@@ -16,6 +19,10 @@ class Stats:
     dropped_characters: Counter[str] = field(default_factory=Counter)
     lost_characters: Counter[str] = field(default_factory=Counter)
     """Those of the text that its token ids do not keep."""
+    unknown_markup: Counter[str] = field(default_factory=Counter)
+    """The templates and tags that stood in sentences and that the cleaner does not know."""
+    wikitext: Counter[Namespace] = field(default_factory=Counter)
+    """Its length by namespace, read or not."""
 
     def add(self, other: "Stats") -> None:
         self.documents += other.documents
@@ -23,6 +30,10 @@ class Stats:
         self.skipped_pages += other.skipped_pages
         self.dropped_characters += other.dropped_characters
         self.lost_characters += other.lost_characters
+        self.wikitext += other.wikitext
+        self.unknown_markup.update(other.unknown_markup)
+        if len(self.unknown_markup) > 2 * MOST_NAMES_KEPT:
+            self.unknown_markup = _commonest(self.unknown_markup, MOST_NAMES_KEPT)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -31,6 +42,7 @@ class Stats:
             "dropped_characters": dict(sorted(self.dropped_characters.items())),
             "characters_kept": self.characters,
             "lost_characters": dict(sorted(self.lost_characters.items())),
+            "unknown_markup": dict(_commonest(self.unknown_markup, 2 * MOST_NAMES_KEPT)),
         }
 
     @classmethod
@@ -41,6 +53,7 @@ class Stats:
             Counter(content["skipped_pages"]),
             Counter(content["dropped_characters"]),
             lost_characters=Counter(content.get("lost_characters")),
+            unknown_markup=Counter(content.get("unknown_markup")),
         )
 
     def summary(self) -> list[str]:
@@ -51,7 +64,14 @@ class Stats:
             lines.append(f"Pages skipped: {describe(self.skipped_pages)}.")
         if self.dropped_characters:
             lines.append(f"Characters left out: {describe(self.dropped_characters)}.")
+        if names := _commonest(self.unknown_markup, MOST_NAMES_SHOWN):
+            lines.append(f"Commonest unknown templates and tags in sentences: {describe(names)}.")
         if self.lost_characters:
             share = self.lost_characters.total() / self.characters
             lines.append(f"Lost in tokenizing, {share:.2%}: {describe(self.lost_characters)}.")
         return lines
+
+
+def _commonest(names: Counter[str], most: int) -> Counter[str]:
+    """Ties go by spelling, so that a resumed build gives the same."""
+    return Counter(dict(sorted(names.items(), key=lambda each: (-each[1], each[0]))[:most]))

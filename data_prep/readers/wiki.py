@@ -10,12 +10,21 @@ from data_prep.readers.stats import Stats
 from data_prep.sources import Source
 from data_prep.wiki import dump
 from data_prep.wiki.markup import clean
+from data_prep.wiki.markup.stumps import LOST_SENTENCES
+from data_prep.wiki.markup.tags import TRANSCLUDED
+from data_prep.wiki.namespaces import unread_text
+
+# Against the text that was kept. Infoboxes alone can match the prose of short articles.
+MOST_IN_TEMPLATES, MOST_LOST = 1.5, 0.1
+MOST_CALLS = 0.01
+"""A tag of fifty characters stands for a chapter."""
 
 
 class WikiReader(Reader):
     """A batch's content is a list of raw pages."""
 
     description = "a MediaWiki dump"
+    namespaces: tuple[str, ...] = ()
 
     @classmethod
     def recognize(cls, source: Source, convention: str) -> Self | None:
@@ -37,17 +46,40 @@ class WikiReader(Reader):
         yield Batch(self, source.name, pages, size, stats=stats)
 
     def parse(self, batch: Batch) -> Iterator[Document]:
-        for article in map(dump.parse_page, batch.content):
+        dropped, unknown = batch.stats.dropped_characters, batch.stats.unknown_markup
+        for page in batch.content:
+            article = dump.parse_page(page, self.namespaces, batch.stats.wikitext)
             if isinstance(article, str):
                 batch.stats.skipped_pages[article] += 1
             else:
-                dropped = batch.stats.dropped_characters
-                text = clean(article.wikitext, article.site, dropped, title=article.title)
+                text = clean(
+                    article.wikitext, article.site, dropped, title=article.title, unknown=unknown
+                )
                 yield Document(article.id, article.title, text)
 
     def reason_to_skip(self, source: Source) -> str | None:
         is_index = dump.looks_like_index(source.peek())
         return "a multistream index: it holds no text" if is_index else None
+
+    def warnings(self, name: str, stats: Stats) -> Iterator[str]:
+        dropped = stats.dropped_characters
+        lost = dropped["templates"] + dropped[LOST_SENTENCES]
+        if elsewhere := list(unread_text(name, stats.wikitext, self.namespaces)):
+            yield from elsewhere
+        elif dropped[TRANSCLUDED] > MOST_CALLS * stats.characters and not self.namespaces:
+            yield (
+                f"{name} has <pages> tags, which stand for text in Wikisource's Page namespace. "
+                "To read that, give the whole dump and --namespace 0 Page."
+            )
+        elif (
+            lost > MOST_IN_TEMPLATES * stats.characters
+            or dropped[LOST_SENTENCES] > MOST_LOST * stats.characters
+        ):
+            yield (
+                f"{'most' if lost > stats.characters else 'much'} of the text of {name} is in "
+                f"templates, which a dump does not expand: {lost:,} characters were left out and "
+                f"{stats.characters:,} kept. The wiki's CirrusSearch dump has them expanded."
+            )
 
     def no_documents(self, name: str, stats: Stats) -> UserError:
         return dump.no_articles(name, stats.skipped_pages)

@@ -6,7 +6,7 @@ process and `parse_page` in the others, and raise `no_articles` if none came of 
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,8 +18,9 @@ from data_prep.sources import DamagedSource, Source
 from data_prep.sources.chunks import CHUNK_BYTES
 from data_prep.wiki.cutting import PageCutter, RawPage
 from data_prep.wiki.header import parse_xml
+from data_prep.wiki.namespaces import Namespace, namespace_of
 from data_prep.wiki.site import Site
-from data_prep.wiki.words import has_namespace_prefix, is_redirect
+from data_prep.wiki.words import is_redirect
 
 SNIFF_BYTES = CHUNK_BYTES
 """How much `looks_like_dump` should see: the tail of a dump can start deep inside a page."""
@@ -33,6 +34,8 @@ EMPTY = "empty"
 MALFORMED = "malformed XML"
 NOT_UTF8 = "not UTF-8"
 
+_SCANNED_PAGE = "proofread-page"
+_WIKITEXT_MODELS = "", "wikitext", _SCANNED_PAGE
 _DUMP_START = re.compile(
     rb"\s*+(?:<\?xml[^>]*>\s*+|<!--.*?-->\s*+|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>\s*+)*+"
     rb"<(?:\w+:)?(?:mediawiki|siteinfo)[\s>]",
@@ -112,8 +115,14 @@ def read_pages(source: Source, skipped: Counter[str]) -> Iterator[RawPage]:
         )
 
 
-def parse_page(page: RawPage) -> Article | str:
-    """The article on a page, or the reason why it is none."""
+def parse_page(
+    page: RawPage, wanted: Sequence[str] = (), sizes: Counter[Namespace] | None = None
+) -> Article | str:
+    """The article on a page, or the reason why it is none.
+
+    `wanted` are the namespaces that hold articles, if not just 0. `sizes` gains the length of the
+    page's wikitext, under its namespace.
+    """
     try:
         root = parse_xml(page.xml)
     except etree.XMLSyntaxError:
@@ -126,7 +135,7 @@ def parse_page(page: RawPage) -> Article | str:
     if text is not None and len(text):
         return MALFORMED  # Tags in wikitext are escaped; reading on would drop part of it.
     wikitext = "" if text is None else text.text or ""
-    title, namespace, model = fields.get("title", ""), fields.get("ns"), about.get("model", "")
+    title, model = fields.get("title", ""), about.get("model", "")
 
     if text is not None and not wikitext and _is_stub(text):
         return STUB
@@ -134,10 +143,15 @@ def parse_page(page: RawPage) -> Article | str:
         return REDIRECT
     if model.startswith("wikibase"):
         return WIKIDATA
-    if namespace != "0" and (namespace or has_namespace_prefix(title, page.site)):
+    namespace = namespace_of(title, fields.get("ns"), page.site)
+    if sizes is not None and model in _WIKITEXT_MODELS:
+        sizes[namespace] += len(wikitext)
+    if not namespace.is_among(wanted):
         return OTHER_NAMESPACE
-    if model not in ("", "wikitext"):
+    if model not in _WIKITEXT_MODELS:
         return NOT_WIKITEXT
+    if model == _SCANNED_PAGE:
+        wikitext = _without_header_and_footer(wikitext)
     if not wikitext or wikitext.isspace():
         return EMPTY
     return Article(
@@ -169,12 +183,23 @@ def no_articles(name: str, skipped: Counter[str]) -> UserError:
         fix = "Save it as UTF-8."
     else:
         fix = "Use a dump with pages of wikitext in namespace 0 that are not redirects."
+        if skipped[OTHER_NAMESPACE]:
+            fix += " To read another namespace, give --namespace with its number or its name."
     pages = f"skipped: {describe(skipped)}" if skipped.total() else "it has no whole page"
     return UserError(f"{name} has no articles ({pages}). {fix}")
 
 
 def describe(skipped: Counter[str]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in (+skipped).most_common())
+
+
+def _without_header_and_footer(wikitext: str) -> str:
+    """A scanned page keeps its running title and its number in <noinclude>, at either end."""
+    if wikitext.startswith("<noinclude>") and "</noinclude>" in wikitext:
+        wikitext = wikitext.partition("</noinclude>")[2]
+    if wikitext.rstrip().endswith("</noinclude>") and "<noinclude>" in wikitext:
+        wikitext = wikitext.rpartition("<noinclude>")[0]
+    return wikitext
 
 
 def _is_stub(text: etree._Element) -> bool:

@@ -65,7 +65,7 @@ class WorkFolder:
         """Write every article to `self.output`, from the last checkpoint on, and count them."""
         files = [Path(path).resolve() for path in paths]
         stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        state = self._restore(_digest(stamps, sorted(sieve.categories)))
+        state = self._restore(_digest(stamps, sorted(sieve.categories), *sieve.namespaces))
         if state.pages:
             say(f"Resuming after {state.articles:,} articles.")
             # Compressed text has no offset to jump to, but these pages need no parsing.

@@ -14,6 +14,7 @@ from data_prep.common.errors import UserError
 from data_prep.sources import open_source
 from data_prep.wiki.cutting import RawPage
 from data_prep.wiki.dump import REDIRECT, Article, parse_page, parse_redirect
+from data_prep.wiki.namespaces import Namespace
 from data_prep.wiki.site import Site
 
 NOT_LISTED = "not among the titles"
@@ -48,7 +49,14 @@ def read_titles(name: str) -> list[str]:
 class Sieve:
     """Lets through the articles that were asked for, and counts every other page by reason."""
 
-    def __init__(self, titles: Sequence[str] = (), categories: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        titles: Sequence[str] = (),
+        categories: Sequence[str] = (),
+        namespaces: Sequence[str] = (),
+    ) -> None:
+        self.namespaces = namespaces
+        self.wikitext: Counter[Namespace] = Counter()
         self.skipped: Counter[str] = Counter()
         self.titles = titles
         self._unseen = dict.fromkeys(titles)
@@ -57,7 +65,7 @@ class Sieve:
 
     def sift(self, pages: Iterable[RawPage]) -> Iterator[Article]:
         for page in pages:
-            article = parse_page(page)
+            article = parse_page(page, self.namespaces, self.wikitext)
             if isinstance(article, str):
                 self.skipped[article] += 1
                 if article == REDIRECT and self.titles:

@@ -8,7 +8,7 @@ from data_prep.wiki.markup.holes import ASIDE, is_lead_in
 from data_prep.wiki.markup.marks import GAP, UNKNOWN, UNKNOWN_MARK, WITH_WORDS, as_written
 from data_prep.words import UNSPACED_LETTER
 
-REASON = "sentences with unknown markup"
+LOST_SENTENCES = "sentences with unknown markup"
 
 # In a paragraph, a mark is one character. No XML holds a surrogate, so those number the marks.
 _FIRST, _MOST = 0xD800, 2048
@@ -25,7 +25,7 @@ _SENTENCE_END = re.compile(
     r"| (?<=[\u0e00-\u0eff] )(?=[\u0e00-\u0eff])"  # Thai and Lao end a sentence with a space.
 )
 _ABBREVIATION = re.compile(
-    r"(?:(?<![^\s.(-])[^\s\d][\u0900-\u0dff]?"
+    r"(?:(?<![^\s.(-])(?:[^\W\da-z]|[bcdprvz])[\u0900-\u0dff]?|\.[a-z]"
     r"|\b(?:Mrs?|Ms|Dr|Prof|St|Mt|Ft|Gen|Col|Lt|Capt|Sgt|Rev|Hon|Gov|Sen|Jr|Sr|No|Nr|Vol|Op|vs"
     r"|ca|cf|al|pp|approx|bzw|Mme)|\b(?:[AaIi]m|vom|zum|de[mnrs]|bis|seit) \d{1,2})\Z"
 )
@@ -66,7 +66,7 @@ def drop_stumps(paragraph: str, dropped: Counter[str], unknown: Counter[str]) ->
     def cut(words: str) -> str:
         names = [marks[ord(mark) - _FIRST][1] for mark in _MARK.findall(words)]
         unknown.update(names)
-        dropped[REASON] += len(words) - len(names)
+        dropped[LOST_SENTENCES] += len(words) - len(names)
         return GAP
 
     def mend_aside(aside: re.Match[str]) -> str:

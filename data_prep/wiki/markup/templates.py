@@ -30,7 +30,7 @@ _NAME = re.compile(r"\{\{\s*+(?i:(?:safe)?subst:|template:)?([^|:{}]*+)")
 _PAGE_NAME = re.compile(r"(?:(?:FULL|BASE|SUB|ROOT)?PAGENAME|SEITENNAME|NOMPAGE|लेखनाव)\s*")
 # An argument without a name, or one whose name says that it is shown.
 _WORDS = re.compile(r"\|(?:[^|=]++(?:\||\Z)|\s*+(?:\d|text|label|lt|name|title)\s*+=)")
-_ONLY_A_QUERY = re.compile(r"(?:\|\s*+(?:date|reason|post-text)\s*+=[^|]*+)++\}\}")
+_ONLY_A_QUERY = re.compile(r"(?:\|\s*+(?:date|reason|post-text)\s*+=[^|}]*+)++\}\}")
 # An unclosed template takes what is plainly its own: its name, and arguments on the same line.
 _UNCLOSED = re.compile(r"\{\{++(?:(?:[^|{}\n]{0,80}+\|)++[^\s|{}]*+|[^|{}\n]*+(?=\n *+\|))?")
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_prep.vocab import load_vocabulary, training
+from data_prep.vocab import counting, load_vocabulary, training
 from tests.data_prep.corpora import (
     data_prep,
     documents,
@@ -71,10 +71,12 @@ def test_merges_equal_those_found_by_recounting_everything(word_counts):
 
 
 def test_counting_is_bounded_and_keeps_the_common_words(monkeypatch):
-    monkeypatch.setattr(training, "MAX_COUNTED_WORDS", 100)
+    monkeypatch.setattr(counting, "MAX_COUNTED_WORDS", 100)
     parts = (Counter({"the": 2, **{f"{n}x{k}": 1 for k in range(30)}}) for n in range(50))
-    total = training.merge_counts(parts)
-    assert len(total) <= 100 and total["the"] == 100
+    total = counting.WordCounts()
+    for part in parts:
+        total.add(counting.WordCounts(part))
+    assert len(total.words) <= 100 and total.words["the"] == 100
 
 
 def test_a_large_alphabet_does_not_overrun_the_size():

@@ -22,8 +22,9 @@ TAGS = [
     "<b ",
 ]
 STARTS = ["{{nowrap|", "{{convert|1|", "{{x}}", "[[File:a|", "[[a:", "[[a|", "[http://a ", "&#"]
+UNKNOWN = ["{{odd|a}}", " {{odd}} ", "<odd>", "</odd>", "<odd a", "-{zh:a;", "}-", "A. "]
 SIGNS = ["|", "=", "\n==", "\n", "\n*", "''", "'''", "__", ":", ";", ",", ".", " ", "a", "1", "\\"]
-PIECES = BRACKETS + TAGS + STARTS + SIGNS
+PIECES = BRACKETS + TAGS + STARTS + UNKNOWN + SIGNS
 
 soup = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=40).map("".join)
 sentences = st.lists(st.text("abcéж語", min_size=1), min_size=1).map(lambda w: " ".join(w) + ".")
@@ -35,7 +36,8 @@ def test_the_result_is_tidy_lines(wikitext):
     for line in clean(wikitext, Site()).splitlines():
         assert line
         assert line == " ".join(line.split())
-        assert not {"\x01", "\x02", "\u200b"} & set(line)
+        assert not {*"\x01\x02\x03\x04\x05\u200b"} & set(line)
+        line.encode()
 
 
 @settings(max_examples=300)
