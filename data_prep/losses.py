@@ -25,7 +25,7 @@ class Losses:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._split = WordSplitter(vocabulary.cased, vocabulary.rules)
-        self._lacks_capitals = all(t == t.lower() or t.startswith("[") for t in vocabulary.tokens)
+        self._lacks_capitals = vocabulary.cased and not vocabulary.has_capitals
         self._fates = np.full(0x110000, _UNSEEN, np.int8)
         self._fates[ord("\n")] = _KEPT
         self.forget()
@@ -34,16 +34,14 @@ class Losses:
         self._rows = np.zeros(0, np.int32)
         self._table = np.zeros((1, len(CAUSES)), np.int32)
 
-    def learn(self, spans: list[bytes], words: str, ids: np.ndarray) -> None:
-        """Take in the next spans, with their words and ids. A [SEP] follows each span in those."""
+    def learn(self, spans: list[bytes], ids: np.ndarray, unknown: list[str]) -> None:
+        """Take in the next spans, their ids with a [SEP] after each, and each [UNK]'s word."""
         lost = np.zeros((len(spans), len(CAUSES)), np.int32)
         np.add.at(lost, self._normalized_away(spans), 1)
-        if len(unknown := np.flatnonzero(ids == self._vocabulary.unk_id)):
-            word_numbers = np.cumsum(~self._vocabulary.continues_word[ids])[unknown] - 1
-            missing = list(map(words.split().__getitem__, word_numbers.tolist()))
-            owners = np.flatnonzero(ids == self._vocabulary.sep_id).searchsorted(unknown)
-            causes = [CAUSES.index(self._why_unknown(word)) for word in missing]
-            np.add.at(lost, (owners, causes), list(map(len, missing)))
+        ends = np.flatnonzero(ids == self._vocabulary.sep_id)
+        owners = ends.searchsorted(np.flatnonzero(ids == self._vocabulary.unk_id))
+        lengths = np.fromiter(map(len, unknown), np.int32, len(unknown))
+        np.add.at(lost, (owners, self._why_unknown(unknown, lengths)), lengths)
         is_lossy = lost.any(axis=1)
         rows = (len(self._table) - 1 + is_lossy.cumsum()) * is_lossy
         self._rows = np.concatenate([self._rows, rows], dtype=np.int32)
@@ -70,10 +68,14 @@ class Losses:
             return CAUSES.index(ACCENTS)
         return _KEPT if shown else CAUSES.index(INVISIBLE)
 
-    def _why_unknown(self, word: str) -> str:
-        if len(word) > MAX_WORD_CHARACTERS:
-            return LONG_WORDS
-        return CAPITALS if self._lacks_capitals and word != word.lower() else UNSPELLABLE
+    def _why_unknown(self, words: list[str], lengths: np.ndarray) -> np.ndarray:
+        causes = np.full(len(words), CAUSES.index(UNSPELLABLE))
+        if self._lacks_capitals:
+            causes[np.array([word != word.lower() for word in words], bool)] = CAUSES.index(
+                CAPITALS
+            )
+        causes[lengths > MAX_WORD_CHARACTERS] = CAUSES.index(LONG_WORDS)
+        return causes
 
 
 def _marks_in(text: str) -> int:

@@ -78,10 +78,7 @@ class Tokenizer:
         if lost is not None:
             lost.update(self._losses.of(spans))
 
-        starts = self._starts[spans]
-        lengths = self._starts[spans + 1] - starts
-        placed = _running_total(lengths)
-        ids = self._pieces[np.repeat(starts - placed[:-1], lengths) + np.arange(placed[-1])]
+        ids, placed = _gather(self._pieces, self._starts, spans)
         return ids, np.diff(placed[text_ends])
 
     def _forget(self) -> None:
@@ -97,13 +94,24 @@ class Tokenizer:
         spans = list(islice(reversed(self._numbers), unseen))[::-1]
         self._cached_bytes += sum(map(len, spans))
         # The text cannot give a [SEP], so that marks where each span's pieces end.
-        words = self._split(spans).replace("\n", f" {SEP} ")
-        marked = np.concatenate([self._wordpiece(part.decode()) for part in slices(words.encode())])
-        self._losses.learn(spans, words, marked)
+        words = self._split(spans).replace("\n", f" {SEP} ").encode()
+        unknown: list[str] = []
+        marked = np.concatenate([self._pieces_of(part.decode(), unknown) for part in slices(words)])
+        self._losses.learn(spans, marked, unknown)
         marks = np.flatnonzero(marked == self._vocabulary.sep_id)
         ends = len(self._pieces) + marks - np.arange(unseen)
         self._starts = np.concatenate([self._starts, ends], dtype=np.int32)
         self._pieces = np.append(self._pieces, np.delete(marked, marks).astype(self._pieces.dtype))
+
+    def _pieces_of(self, text: str, unknown: list[str]) -> np.ndarray:
+        """Words recur across spans, so each is split once. `unknown` gains the [UNK]s."""
+        numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        words = np.fromiter(map(numbers.__getitem__, text.split()), np.int32)
+        pieces = self._wordpiece(" ".join(numbers))
+        starts = np.append(np.flatnonzero(~self._vocabulary.continues_word[pieces]), len(pieces))
+        is_unknown = pieces[starts[:-1]] == self._vocabulary.unk_id
+        unknown += map(list(numbers).__getitem__, words[is_unknown[words]].tolist())
+        return _gather(pieces, starts, words)[0]
 
 
 def slices(text: bytes) -> Iterator[bytes]:
@@ -161,6 +169,16 @@ def tokenizers_wordpiece(vocabulary: Vocabulary) -> WordPiece:
 
 DEFAULT_LIBRARY = "tensorflow-text"
 LIBRARIES = {DEFAULT_LIBRARY: fastest_wordpiece, "tokenizers": tokenizers_wordpiece}
+
+
+def _gather(
+    pieces: np.ndarray, starts: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `chosen` stretches of `pieces` end to end, and where each starts there."""
+    firsts = starts[chosen]
+    lengths = starts[chosen + 1] - firsts
+    placed = _running_total(lengths)
+    return pieces[np.repeat(firsts - placed[:-1], lengths) + np.arange(placed[-1])], placed
 
 
 def _running_total(lengths: np.ndarray) -> np.ndarray:

@@ -104,15 +104,15 @@ def _check_alike(name: str, vocabulary: Vocabulary, tokens: list[str]) -> None:
 
 def _with_inferred_settings(vocabulary: Vocabulary, rules: Rules, accents: str) -> Vocabulary:
     """Cased if over 1% of the tokens have capitals or accents, which uncased text lacks."""
-    words = [token for token in vocabulary.tokens if not token.startswith("[")]
     noted = noted_rules(vocabulary)
     asked = None if accents == AUTO else accents == STRIP
     stated = (rules.strip_accents, noted.strip_accents, asked)
     strips = next((each for each in stated if each is not None), None)
     if strips is None:
+        words = (token for token in vocabulary.tokens if not token.startswith("["))
         cased = sum(map(_has_case, words)) > len(vocabulary) / 100
     else:  # Accents then say nothing of the case.
-        cased = any(word != word.lower() for word in words)
+        cased = vocabulary.has_capitals
     rules = replace(rules, strip_accents=strips, cut_long_words=noted.cut_long_words)
     return replace(vocabulary, cased=cased, rules=rules)
 

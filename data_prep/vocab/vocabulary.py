@@ -69,6 +69,10 @@ class Vocabulary:
         return describe_rules(self.cased, self.rules)
 
     @property
+    def has_capitals(self) -> bool:
+        return any(token != token.lower() for token in self.tokens if not token.startswith("["))
+
+    @property
     def strips_accents(self) -> bool:
         return not self.cased if self.rules.strip_accents is None else self.rules.strip_accents
 

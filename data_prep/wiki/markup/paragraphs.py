@@ -4,7 +4,7 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from html.entities import html5
 
 from data_prep.wiki.markup.holes import mend, without_idle_gaps
@@ -20,22 +20,24 @@ _ENTITY = re.compile(r"&#?\w{1,32}+;")
 _WORD = re.compile(r"\w")
 _SPACE_BEFORE_PUNCTUATION = re.compile(r" (?=[,.](?: |$))(?<![,.] )")
 _INVISIBLE = FENCE + "\u00ad\u200e\u200f\u202a\u202c\u2060\ufeff\0"
+_BLANK = " \t" + GAP
 _LIST_MARKERS = "*#:; \t"
 
 
 def paragraphs(text: str, dropped: Counter[str], unknown: Counter[str]) -> Iterator[str]:
     """Paragraphs, list items, and each heading that has one of them under it."""
     text = _SWITCH.sub("", without_idle_gaps(without_lone_marks(text)))
-    plain = partial(_plain, dropped=dropped, unknown=unknown)
     headings: list[tuple[int, str]] = []
     for level, block in _blocks(text):
         if level:
             while headings and headings[-1][0] >= level:
                 dropped["empty sections"] += len(headings.pop()[1])
             headings.append((level, block))
-        elif paragraph := plain(block):
+        elif paragraph := _plain(block, dropped, unknown):
             if headings:
-                yield from filter(None, (plain(title) for _, title in headings))
+                for _, title in headings:
+                    if heading := _plain(title, dropped, unknown):
+                        yield heading
                 headings.clear()
             yield paragraph
     for _, title in headings:
@@ -46,20 +48,23 @@ def _blocks(text: str) -> Iterator[tuple[int, str]]:
     """Each block with its level as a heading, or 0. Plain lines in a row make one block."""
     run: list[str] = []
     for line in [*text.replace(BREAK, "\n\n").split("\n"), ""]:
-        bare = line.strip(" \t" + GAP)
-        if bare and bare[0] not in "*#:;=-":
+        bare = line.strip(_BLANK)
+        first = bare[:1]
+        if first not in "*#:;=-":
             run.append(line)
             continue
         if run:
             yield 0, " ".join(run)
             run.clear()
-        if bare.startswith("=") and bare.endswith("="):
+        if not bare:
+            continue
+        if first == "=" == bare[-1]:
             yield len(bare) - len(bare.lstrip("=")), bare.strip("=")
-        elif bare.startswith("----"):
+        elif first == "-" and bare.startswith("----"):
             yield 0, bare.lstrip("-")
-        elif bare.startswith(";"):
+        elif first == ";":
             yield 0, bare.lstrip(_LIST_MARKERS).replace(" :", ":", 1)
-        elif bare:
+        else:
             yield 0, line.lstrip(_LIST_MARKERS + GAP)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 HEADING = re.compile(r"\n(={1,6})(.+=)[ \t\x01]*+(?=\n|\Z)")
 
@@ -84,6 +85,7 @@ def drop_closing_sections(text: str, dropped: Counter[str]) -> str:
     return body
 
 
+@lru_cache(maxsize=4096)
 def _closes(heading: str, is_last: bool) -> bool:
     names = set(_AND.split(_DECORATION.sub("", heading).strip().casefold()))
     return names <= _EITHER and (is_last or not names.isdisjoint(_SURE))

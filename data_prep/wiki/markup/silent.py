@@ -42,5 +42,5 @@ _FAMILIES = re.compile(
 
 @lru_cache(maxsize=4096)
 def is_silent(name: str) -> bool:
-    """`name` is in lower case."""
+    name = name.strip().replace("_", " ").lower()
     return name in _SILENT or bool(_FAMILIES.fullmatch(name))

@@ -72,10 +72,11 @@ def _trace_of(template: re.Match[str], called: re.Match[str]) -> str:
     is_alone = text[start - 1 : start] == "\n" == text[end : end + 1]
     if is_alone and not runs_through(text, start - 1, end):
         return GAP
-    name, rest = called[1][:_LONGEST_NAME].strip().replace("_", " ").lower(), called.end()
-    source = template[0]
+    if is_silent(name := called[1][:_LONGEST_NAME]):
+        return GAP
+    name, source, rest = name.strip().lower(), template[0], called.end()
     is_a_sign = len(name) == 1 and len(source) == rest + 2  # Such as {{y}}, a tick.
-    if is_silent(name) or is_a_sign or _ONLY_A_QUERY.fullmatch(source, rest):
+    if is_a_sign or _ONLY_A_QUERY.fullmatch(source, rest):
         return GAP
     has_words = source[rest] == ":" or bool(_WORDS.search(source, rest, len(source) - 2))
     return unknown_mark(name, has_words)

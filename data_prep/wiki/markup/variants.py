@@ -17,7 +17,7 @@ _SHOWS_NOTHING = {"H", "T", "-", "D", "N"}
 def resolve_variants(text: str) -> str:
     """Of each set of variants the first stays. Rules for the page or its title show nothing."""
     for _ in range(DEEPEST_NESTING):
-        if "-{" not in text:
+        if "}" not in text:  # One character is found far sooner than two.
             break
         text = _MARKUP.sub(lambda markup: _shown(markup[1]), text)
     return text
