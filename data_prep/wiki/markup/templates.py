@@ -30,6 +30,8 @@ _NAME = re.compile(r"\{\{\s*+(?i:(?:safe)?subst:|template:)?([^|:{}]*+)")
 _PAGE_NAME = re.compile(r"(?:(?:FULL|BASE|SUB|ROOT)?PAGENAME|SEITENNAME|NOMPAGE|लेखनाव)\s*")
 # An argument without a name, or one whose name says that it is shown.
 _WORDS = re.compile(r"\|(?:[^|=]++(?:\||\Z)|\s*+(?:\d|text|label|lt|name|title)\s*+=)")
+# So short a name, with no argument, is a sign or a notice: {{y}} is a tick.
+_SIGN = re.compile(r"\{\{[a-z]{1,3}\}\}")
 _ONLY_A_QUERY = re.compile(r"(?:\|\s*+(?:date|reason|post-text)\s*+=[^|}]*+)++\}\}")
 # An unclosed template takes what is plainly its own: its name, and arguments on the same line.
 _UNCLOSED = re.compile(r"\{\{++(?:(?:[^|{}\n]{0,80}+\|)++[^\s|{}]*+|[^|{}\n]*+(?=\n *+\|))?")
@@ -74,12 +76,11 @@ def _trace_of(template: re.Match[str], called: re.Match[str]) -> str:
         return GAP
     if is_silent(name := called[1][:_LONGEST_NAME]):
         return GAP
-    name, source, rest = name.strip().lower(), template[0], called.end()
-    is_a_sign = len(name) == 1 and len(source) == rest + 2  # Such as {{y}}, a tick.
-    if is_a_sign or _ONLY_A_QUERY.fullmatch(source, rest):
+    source, rest = template[0], called.end()
+    if _SIGN.fullmatch(source) or _ONLY_A_QUERY.fullmatch(source, rest):
         return GAP
     has_words = source[rest] == ":" or bool(_WORDS.search(source, rest, len(source) - 2))
-    return unknown_mark(name, has_words)
+    return unknown_mark(name.lower(), has_words)
 
 
 def _follows_a_digit(template: re.Match[str]) -> bool:

@@ -12,6 +12,7 @@ import transformers
 
 from data_prep.tokenizer import Tokenizer
 from data_prep.vocab import Vocabulary
+from data_prep.words import Rules
 from electra.config.presets import load_config
 from electra.downstream.plain_network import PlainNetwork
 from electra.downstream.predictor import load
@@ -23,7 +24,7 @@ from electra.tasks.pretraining.loss import ElectraLoss, detect
 from tests.electra.support import VOCABULARY, busy_weights, corpus_of, random_batch
 
 SLOW = pytest.mark.slow
-NAMES = ("Émile", "Zürich", "emile", "zurich", "visits")
+NAMES = ("Émile", "Zürich", "emile", "zurich", "émile", "zürich", "visits")
 QUARTER = {"embedding_size": 128, "hidden_size": 256, "generator_hidden_size": 64, "layers": 1}
 
 
@@ -66,12 +67,20 @@ def test_transformers_loads_both_halves_whole_with_the_same_logits(preset, setti
     np.testing.assert_allclose(logits, loaded["generator"](*inputs).logits.detach(), atol=1e-4)
 
 
-@pytest.mark.parametrize("cased", [True, False])
-def test_the_tokenizer_keeps_the_casing_of_the_shards(cased):
-    vocabulary, text = Vocabulary(VOCABULARY.tokens[:-5] + NAMES, cased), "Émile visits Zürich"
+@pytest.mark.parametrize(
+    ("cased", "rules", "expected"),
+    [
+        (True, Rules(), "Émile visits Zürich"),
+        (False, Rules(), "emile visits zurich"),
+        (False, Rules(strip_accents=False, cut_long_words=True), "émile visits zürich"),
+    ],
+)
+def test_the_tokenizer_keeps_the_settings_of_the_shards(cased, rules, expected):
+    vocabulary = Vocabulary(VOCABULARY.tokens[: -len(NAMES)] + NAMES, cased, rules)
+    text = "Émile visits Zürich"
     exported(vocabulary=vocabulary)
     ids, _ = Tokenizer(vocabulary).encode([text.encode()])
-    assert vocabulary.decode(ids) == (text if cased else "emile visits zurich")
+    assert vocabulary.decode(ids) == expected
     tokenizer = transformers.AutoTokenizer.from_pretrained("out/discriminator")
     assert tokenizer(text).input_ids == [vocabulary.cls_id, *ids, vocabulary.sep_id]
     assert open_model("out").vocabulary == vocabulary

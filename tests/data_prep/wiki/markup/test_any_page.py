@@ -22,7 +22,7 @@ TAGS = [
     "<b ",
 ]
 STARTS = ["{{nowrap|", "{{convert|1|", "{{x}}", "[[File:a|", "[[a:", "[[a|", "[http://a ", "&#"]
-UNKNOWN = ["{{odd|a}}", " {{odd}} ", "<odd>", "</odd>", "<odd a", "-{zh:a;", "}-", "A. "]
+UNKNOWN = ["{{odd|a}}", " {{oddity}} ", "<odd>", "</odd>", "<odd a", "-{zh:a;", "}-", "A. "]
 SIGNS = ["|", "=", "\n==", "\n", "\n*", "''", "'''", "__", ":", ";", ",", ".", " ", "a", "1", "\\"]
 PIECES = BRACKETS + TAGS + STARTS + UNKNOWN + SIGNS
 

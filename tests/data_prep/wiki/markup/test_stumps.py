@@ -42,17 +42,18 @@ KEPT = [
         "Velden is old.\nIt is small.",
     ),
     (
-        "{{Odd box|a|b}}'''Velden''' is old.{{odd|c}} It is small.{{odd}}",
+        "{{Odd box|a|b}}'''Velden''' is old.{{odd|c}} It is small.{{oddity}}",
         "Velden is old. It is small.",
     ),
     (
-        "It is old,{{odd|a}} small{{odd}} and wet {{odd|date=May 2020}}.",
+        "It is old,{{odd|a}} small{{oddity}} and wet {{odd|date=May 2020}}.",
         "It is old, small and wet.",
     ),
     ("It is old {{sfnp|Lee|2001}} and {{page needed}} wet.", "It is old and wet."),
-    ("川がある。{{odd}}山もある。", "川がある。山もある。"),
+    ("川がある。{{oddity}}山もある。", "川がある。山もある。"),
     ("{{odd|a}}{|\n| b\n|}\n{{odd|a}}== C ==\n{{odd|a}}* d", "C\nd"),
     ("{{odd|a}}[[Category:B]]\nit is old.", "it is old."),
+    ("Two {{y}} three.", "Two three."),
     ("They are: {{odd|a|b}}", "They are:"),
 ]
 TAGS = [
