@@ -70,8 +70,8 @@ def count_words(texts: Iterable[bytes], cased: bool) -> WordCounts:
         whole = _words(unusual, WordSplitter(cased, Rules(strip_accents=False)))
     for word, occurrences in whole.items():
         if len(word) > MAX_WORD_CHARACTERS:
-            for part in cut_long_words(word).split():
-                counts.long_words[part] += occurrences
+            for run in cut_long_words(word).split():
+                counts.long_words[run] += occurrences
         elif not (cased or word.isascii()):
             counts.unstripped[word] = occurrences
     return counts

@@ -82,11 +82,17 @@ def _read(path: Path, model: ModelFiles | None) -> tuple[Vocabulary, Stated]:
 
 
 def _stored_settings(model: ModelFiles, vocabulary: Vocabulary) -> Stated | None:
-    """Those of a run, or of a set of shards."""
+    """Those of the run, or the set of shards, that wrote the file."""
     for path in (Path(model.name, "run.json"), Path(model.name, "manifest.json")):
-        content = read_json_object(path) if path.is_file() else {}
-        is_its_own = content.get("vocab_sha256") in (None, vocabulary.sha256)
-        if is_its_own and isinstance(content.get("cased"), bool):
+        try:
+            content = read_json_object(path)
+            # A user's own vocab.txt may lie among the shards, and is then not listed.
+            written = [file["sha256"] for file in content.get("other_files", ())]
+        except (UserError, OSError, KeyError, TypeError):
+            continue  # Other programs use these names too.
+        if isinstance(content.get("cased"), bool) and (
+            path.stem == "run" or vocabulary.sha256 in written
+        ):
             return Stated(content["cased"], stored_rules(content, path))
     return None
 

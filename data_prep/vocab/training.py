@@ -21,6 +21,7 @@ from data_prep.words import BERT_RULES, Rules, WordSplitter
 MIN_SIZE, MAX_SIZE = 32, 1_000_000
 TRAINING_WORDS_PER_TOKEN = 8
 MIN_TRAINING_WORDS = 100_000
+CHARACTERS_PER_TRAINING_WORD = 20
 CHARACTER_COVERAGE = 0.9999
 SURPLUSES = (0.25, 0.12, 0.05, 0.0)
 """The share of extra candidates at first, and after each round of dropping."""
@@ -43,7 +44,7 @@ def train_vocabulary(
     alphabet = _alphabet(word_counts, size, WordSplitter(cased), by_word=rules != BERT_RULES)
     letters = {piece for piece in alphabet if len(piece) == 1}
     spellable = (item for item in word_counts.most_common() if letters.issuperset(item[0]))
-    words = dict(islice(spellable, max(MIN_TRAINING_WORDS, size * TRAINING_WORDS_PER_TOKEN)))
+    words = dict(_first_words(spellable, max(MIN_TRAINING_WORDS, size * TRAINING_WORDS_PER_TOKEN)))
 
     fixed = (*CONTROL_TOKENS, *notes_of(rules), *alphabet)
     first, *later = (int((size - len(fixed)) * (1 + surplus)) for surplus in SURPLUSES)
@@ -57,6 +58,15 @@ def train_vocabulary(
             uses = _uses(Vocabulary((*fixed, *pieces), cased), words)[len(fixed) :]
             pieces = [pieces[i] for i in np.sort(np.argsort(-uses, kind="stable")[:wanted])]
     return Vocabulary((*fixed, *pieces), cased, rules)
+
+
+def _first_words(words: Iterator[tuple[str, int]], most: int) -> Iterator[tuple[str, int]]:
+    """Fewer where they are whole phrases, since time and memory go by characters."""
+    room = most * CHARACTERS_PER_TRAINING_WORD
+    for word, occurrences in islice(words, most):
+        if (room := room - len(word)) < 0:
+            return
+        yield word, occurrences
 
 
 def _alphabet(
@@ -128,8 +138,12 @@ def _join(word: list[str], pair: Pair, piece: str) -> Iterator[tuple[Pair, Pair]
     """Replace `pair` by `piece` in `word`, and yield each neighbouring pair as it was and is."""
     left, right = pair
     at = 0
-    while at < len(word) - 1:
-        if word[at] == left and word[at + 1] == right:
+    for _ in range(word.count(left)):  # Searching is far quicker than stepping through a long word.
+        try:
+            at = word.index(left, at, -1)
+        except ValueError:
+            return
+        if word[at + 1] == right:
             word[at : at + 2] = [piece]
             if at:
                 yield (word[at - 1], left), (word[at - 1], piece)

@@ -62,7 +62,8 @@ def _stages(corpus: Mapping[str, Any]) -> list[Stage]:
         Stage(
             counts["characters_kept"],
             "characters of text",
-            _losses(counts["dropped_characters"], "left out"),
+            _losses(counts["dropped_characters"], "left out")
+            + _losses(counts.get("lost_characters", {}), "lost in tokenizing"),
         ),
         Stage(corpus["text_tokens"], "tokens of text", [*fit, vocabulary]),
     ]

@@ -11,12 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep import losses
+from data_prep.build import build
 from data_prep.manifest import open_shards
 from data_prep.readers import lines
 from data_prep.tokenizer import Tokenizer
 from data_prep.vocab import load_vocabulary
 from data_prep.vocab.counting import choose_rules, count_words
 from data_prep.words import Rules, WordSplitter
+from tests.conftest import ROOT
 from tests.data_prep.corpora import (
     VOCABULARY,
     data_prep,
@@ -138,3 +140,13 @@ def test_the_size_has_a_limit(capsys, size):
     assert data_prep("vocab", source, "--size", size, "--out", "vocab.txt") != 0
     assert data_prep("build", source, "--vocab", f"train:{size}") != 0
     assert capsys.readouterr().err.count("at most 1,000,000 tokens") == 2
+
+
+def test_a_set_of_the_first_release_stays_and_is_said_to_lack_its_marks(capsys):
+    shutil.copytree(ROOT / "tests/fixtures/0.1.0/data", "data")
+    [folder] = Path("data/shards").glob("*/")
+    stored = open_shards(folder).settings
+    assert build([], **stored).folder.resolve() == folder.resolve()
+    said = capsys.readouterr().err
+    assert "already built" in said and "add --accents keep" in said
+    assert build([], **stored, accents="keep").tokenizer_rules == Rules(strip_accents=False)

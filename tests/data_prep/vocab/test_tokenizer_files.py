@@ -121,3 +121,11 @@ def test_two_lists_of_tokens_that_differ_are_refused():
     Vocabulary(TOKENS[::-1], cased=False).write(Path("model/vocab.txt"))
     with pytest.raises(UserError, match="different tokens"):
         load_vocabulary("model")
+
+
+def test_a_users_file_takes_no_settings_from_shards_or_strangers_beside_it():
+    Vocabulary((*CONTROL_TOKENS, "a"), cased=False).write(Path("model/vocab.txt"))
+    Path("model/run.json").write_text("[]")
+    options = "--vocab", "model/vocab.txt", "--cased", "--out", "model"
+    assert data_prep("build", save_text(["a A"]), *options) == 0
+    assert not load_vocabulary("model/vocab.txt").cased

@@ -68,7 +68,7 @@ def test_a_model_trains_exports_and_fine_tunes_with_its_text_whole(shared, elect
     shown = json.loads(electra("predict", "run", words, "--json")[1])["tokens"]
     assert [each["token"] for each in shown] == tokenizer.tokenize(words)
 
-    write_reviews("reviews.csv")
+    write_reviews("reviews.csv", 20)
     task = "glue", "--train", "reviews.csv", "--steps", 1, "--init-from", "run/export"
     assert electra("finetune", *task, "--out", "tuned")[0] == 0
     assert load_vocabulary("tuned") == load_vocabulary("tuned/export") == shards.vocabulary()
