@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import category, combining
 
 import tokenizers
 from tokenizers.models import BPE, WordPiece
@@ -33,6 +34,9 @@ class Rules:
     def for_case(self, cased: bool) -> "Rules":
         """In one form, so that rules that act alike are equal."""
         return replace(self, strip_accents=None) if self.strip_accents == (not cased) else self
+
+    def strips_accents(self, cased: bool) -> bool:
+        return not cased if self.strip_accents is None else self.strip_accents
 
     def notes(self) -> list[str]:
         """How they differ from BERT's, in a few words each."""
@@ -66,23 +70,43 @@ class WordSplitter:
     """Normalizes spans, and splits them at punctuation and around CJK ideographs.
 
     The rules are the library's own. It is asked once about each character, and about whole spans
-    only where they are not ASCII, since stripping accents may reorder characters.
+    only where they hold one of the few marks that stripping accents keeps and may reorder.
     """
 
     def __init__(self, cased: bool, rules: Rules = BERT_RULES) -> None:
         self._normalize = _normalizer(cased, rules)
+        self._strips = rules.strips_accents(cased)
         self._cuts = rules.cut_long_words
-        self._spacing = _Spacing()
-        for code in range(128):
-            self._spacing[code] = "".join(self._spacing[ord(c)] for c in self._normalize(chr(code)))
-        self._spacing[ord("\n")] = "\n"
+        self._movable: set[str] = set()
+        self._id_per_word = encoder(WordPiece({"[UNK]": 0}), pre_tokenizer=BertPreTokenizer())
+        self._spacing = _Table(self._spaced)
+        self._table = _Table(self._normalized)
+        self._table[ord("\n")] = "\n"
 
     def __call__(self, spans: Iterable[bytes]) -> str:
         """A line for each span, of its words with spaces between them."""
-        texts = b"\n".join([*spans, b""]).decode().split("\n")
-        normalized = [text if text.isascii() else self._normalize(text) for text in texts]
-        words = "\n".join(normalized).translate(self._spacing)
+        text = b"\n".join([*spans, b""]).decode()
+        words = text.translate(self._table)
+        if self._movable and not self._movable.isdisjoint(text):
+            words = "\n".join(map(self._in_order, text.split("\n"), words.split("\n")))
         return cut_long_words(words) if self._cuts else words
+
+    def _in_order(self, span: str, words: str) -> str:
+        if self._movable.isdisjoint(span):
+            return words
+        return self._normalize(span).translate(self._spacing)
+
+    def _normalized(self, character: str) -> str:
+        normalized = self._normalize(character)
+        # The library may know characters that Python does not.
+        if self._strips and any(combining(c) or category(c) == "Cn" for c in normalized):
+            self._movable.add(character)
+        return normalized.translate(self._spacing)
+
+    def _spaced(self, character: str) -> str:
+        """With spaces around it if it stands alone."""
+        words = len(self._id_per_word(f"a{character}a"))
+        return {1: character, 2: " ", 3: f" {character} "}[words]
 
 
 def encoder(model: Any, **steps: Any) -> Callable[[str], list[int]]:
@@ -94,16 +118,14 @@ def encoder(model: Any, **steps: Any) -> Callable[[str], list[int]]:
     return lambda text: ready.encode(text).ids
 
 
-class _Spacing(dict[int, str]):
-    """A table for `str.translate` that puts spaces around each character that stands alone."""
+class _Table(dict[int, str]):
+    """A table for `str.translate` that is filled as it is used."""
 
-    def __init__(self) -> None:
-        self._id_per_word = encoder(WordPiece({"[UNK]": 0}), pre_tokenizer=BertPreTokenizer())
+    def __init__(self, replacement: Callable[[str], str]) -> None:
+        self._replacement = replacement
 
     def __missing__(self, code: int) -> str:
-        character = chr(code)
-        words = len(self._id_per_word(f"a{character}a"))
-        self[code] = {1: character, 2: " ", 3: f" {character} "}[words]
+        self[code] = self._replacement(chr(code))
         return self[code]
 
 

@@ -74,7 +74,7 @@ class Vocabulary:
 
     @property
     def strips_accents(self) -> bool:
-        return not self.cased if self.rules.strip_accents is None else self.rules.strip_accents
+        return self.rules.strips_accents(self.cased)
 
     @cached_property
     def ids(self) -> dict[str, int]:
