@@ -126,7 +126,7 @@ def subset(
         category=() if category is None else [category],
         wiki=None if wiki is None else subsetting.wiki_name(wiki),
         mirror=mirror,
-        namespaces=_names(namespaces),
+        namespaces=_strings(namespaces),
     )
     return subsetting.subset(request)
 
@@ -140,12 +140,19 @@ def build(
     namespaces: Sequence[str | int] = (),
     seq_lens: Sequence[int] = (128, 512),
     held_out: float | None = None,
+    dedup: Literal["exact", "near", "none"] = "exact",
+    exclude: Location | Sequence[Location] = (),
     format: Literal["packed", "nvidia"] = "packed",
+    text_key: str | Sequence[str] = (),
+    include: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    documents: Literal["auto", "blank-lines", "lines", "files"] = "auto",
     workers: int | None = None,
 ) -> Shards:
     """Tokenize and pack text into shards, as `data_prep build` does."""
     if format not in RECORD_FORMATS:
         raise UserError(f"--format cannot be {format!r}. Give {' or '.join(RECORD_FORMATS)}.")
+    excluded = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
     made = build_shards(
         [os.fspath(each) for each in sources],
         out=_path(out),
@@ -154,9 +161,15 @@ def build(
         seq_lens=[parse_count(str(each), "--seq-len") for each in seq_lens],
         cased=bool(cased),
         accents=accents,
-        namespaces=_names(namespaces),
+        namespaces=_strings(namespaces),
         held_out=BuildSettings.held_out if held_out is None else float(held_out),
+        dedup=dedup,
+        exclude=[os.fspath(each) for each in excluded],
         record_format=format,
+        text_keys=_strings(text_key),
+        include=_strings(include),
+        ignore=_strings(ignore),
+        documents=documents,
     )
     say(as_text(made))
     return Shards(made.folder, made.documents, made.text_tokens, made.vocab_size)
@@ -245,10 +258,8 @@ def _plan_request(
     return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
 
 
-def _names(namespaces: Sequence[str | int]) -> list[str]:
-    return [
-        str(each) for each in ([namespaces] if isinstance(namespaces, str | int) else namespaces)
-    ]
+def _strings(given: str | int | Sequence[str | int]) -> list[str]:
+    return [str(given)] if isinstance(given, str | int) else list(map(str, given))
 
 
 def _path(location: Location | None) -> Path | None:

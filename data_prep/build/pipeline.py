@@ -8,10 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from data_prep import listing
 from data_prep.build import current as data
 from data_prep.build.assembly import assemble
 from data_prep.build.current import Current, Stamp
-from data_prep.build.settings import Settings
+from data_prep.build.exclusion_files import ExclusionFiles
+from data_prep.build.settings import READING, Settings
 from data_prep.build.staging import Staging
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
@@ -56,7 +58,9 @@ def ensure_shards(vocab: str, seq_lens: Sequence[int]) -> Manifest:
 def _refresh(current: Current, vocab: str, seq_lens: Sequence[int]) -> Manifest:
     sources = [] if current.is_default_input else current.sources
     if not current.folder.exists() and (sources or current.is_default_input):
-        return build(sources, vocab=vocab, seq_lens=seq_lens)
+        return build(
+            sources, vocab=vocab, seq_lens=seq_lens, exclude=current.exclude, **current.reading
+        )
     manifest = open_shards(current.folder)
     if (stamps := _changed_sources(current)) is None:
         return manifest
@@ -81,14 +85,19 @@ def warn_if_stale() -> None:
 
 def _changed_sources(current: Current) -> list[Stamp] | None:
     """Their new stamps, unless they are the same or can no longer be read."""
-    names = [str(data.default_input() or "")] if current.is_default_input else current.sources
+    names = (data.default_sources() or [""]) if current.is_default_input else current.sources
     if not names:
         return None
-    if not all(name and Path(name).exists() for name in names):
+    if not all(name and listing.exists(name) for name in [*names, *current.exclude]):
         warn(f"the sources of {current.folder} are no longer all there. Using it as it is.")
         return None
-    files = Corpus(names, output=data.shards_folder()).regular_files
+    files = Corpus(names, output=data.shards_folder(), **current.reading).regular_files
+    files += ExclusionFiles(current.exclude).regular_files
     stamps = data.stamp_files(files, current.stamps)
+    # The first release took a dump's parts in order of name, which is no change in them.
+    places = {stamp.path: place for place, stamp in enumerate(current.stamps)}
+    if len(places) == len(stamps) and all(stamp.path in places for stamp in stamps):
+        stamps.sort(key=lambda stamp: places[stamp.path])
     if [stamp.sha256 for stamp in stamps] != [stamp.sha256 for stamp in current.stamps]:
         return stamps
     if stamps != current.stamps:
@@ -107,15 +116,15 @@ def _build(
     vocabulary: Vocabulary | None = None,
     known_stamps: list[Stamp] | None = None,
 ) -> Manifest:
-    if not (names := sources or [str(path) for path in [data.default_input()] if path]):
+    if not (names := sources or data.default_sources()):
         raise data.no_input()
     corpus = Corpus(
         names,
         convention=settings.documents,
+        **settings.reading,
         allow_truncated=settings.allow_truncated,
         workers=workers,
         output=out or data.shards_folder(),
-        namespaces=settings.namespaces,
     )
     if not vocabulary and not settings.size_to_train:
         vocabulary = load_vocabulary(settings.vocab, settings.cased, settings.accents)
@@ -123,8 +132,10 @@ def _build(
             warn(
                 f"--accents has no effect, since {settings.vocab} has its own setting, which wins."
             )
-    stamps = data.stamp_files(corpus.regular_files, known_stamps or _known_stamps())
-    fingerprint = _fingerprint(corpus, stamps, settings, vocabulary)
+    excluded = ExclusionFiles(settings.exclude)
+    files = [*corpus.regular_files, *excluded.regular_files]
+    stamps = data.stamp_files(files, known_stamps or _known_stamps())
+    fingerprint = _fingerprint(corpus, excluded, stamps, settings, vocabulary)
     folder = out or data.shards_folder() / fingerprint
 
     manifest = _already_built(folder, fingerprint)
@@ -133,16 +144,19 @@ def _build(
         with staging.held():
             # Another build may have done it while this one waited.
             manifest = _already_built(folder, fingerprint) or assemble(
-                corpus, stamps, settings, vocabulary, staging, tokenizer
+                corpus, excluded, stamps, settings, vocabulary, staging, tokenizer
             )
     else:
         say(f"The shards of {corpus} are already built.")
         if _may_lack_marks(manifest, settings):
             say("Their accents and marks were stripped. To keep those, add --accents keep.")
     if not out:
-        paths = [] if corpus.streams else [str(Path(name).absolute()) for name in names]
+        paths = [] if corpus.streams else [listing.absolute(str(name)) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
-        Current(fingerprint, paths, is_default, stamps).write()
+        if excluded.streams:
+            paths, is_default = [], False
+        exclude = list(settings.exclude)
+        Current(fingerprint, paths, is_default, stamps, exclude, reading=settings.reading).write()
     return manifest
 
 
@@ -154,20 +168,26 @@ def _known_stamps() -> list[Stamp]:
 
 
 def _fingerprint(
-    corpus: Corpus, stamps: list[Stamp], settings: Settings, vocabulary: Vocabulary | None
+    corpus: Corpus,
+    excluded: ExclusionFiles,
+    stamps: list[Stamp],
+    settings: Settings,
+    vocabulary: Vocabulary | None,
 ) -> str:
     """By content, not by name or time. A stream's content is not known yet, so it is always new."""
     if vocabulary:
-        settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased)
-    content = secrets.token_hex() if corpus.streams else [stamp.sha256 for stamp in stamps]
-    asked = asdict(settings)
+        settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased, accents=AUTO)
+    has_streams = corpus.streams or excluded.streams
+    content = secrets.token_hex() if has_streams else [stamp.sha256 for stamp in stamps]
+    asked = asdict(settings) | {"exclude": len(excluded.regular_files)}
     # What the first release lacked counts only where it is used, so that its sets stay valid.
-    if vocabulary or settings.accents == AUTO:
-        del asked["accents"]
-    if not settings.namespaces:
-        del asked["namespaces"]
+    for name in (*READING, "dedup", "exclude", "accents"):
+        if getattr(settings, name) == getattr(Settings, name):
+            del asked[name]
     if vocabulary and vocabulary.rules != BERT_RULES:
         asked["tokenizer_rules"] = asdict(vocabulary.rules)
+    if readings := corpus.readings():
+        asked["readings"] = readings
     return fingerprint_of(version("electra-pretraining"), content, asked)
 
 

@@ -1,7 +1,10 @@
 """What a build was asked for."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from data_prep import listing
+from data_prep.build.duplicates import DEDUP_MODES, EXACT
 from data_prep.common.errors import UserError, unknown_name
 from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
@@ -10,6 +13,9 @@ from data_prep.vocab.training import check_size
 from data_prep.words import ACCENTS, AUTO
 
 RECORD_FORMATS = ("packed", "nvidia")
+MAX_SHARDS = 99_999
+READING = ("text_keys", "include", "ignore", "namespaces")
+"""The settings that choose among the files, their columns and their pages."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +34,32 @@ class Settings:
     shards: int | None = None
     """Files in each training set. None chooses by size."""
     documents: str = "auto"
+    text_keys: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     allow_truncated: bool = False
+    dedup: str = EXACT
+    exclude: tuple[str, ...] = ()
+    """Files and folders whose text is kept out."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seq_lens", tuple(sorted(set(self.seq_lens))))
+        for name in READING:
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if not self.seq_lens or not all(MIN_SEQ_LEN <= n <= MAX_SEQ_LEN for n in self.seq_lens):
             given = " ".join(map(str, self.seq_lens))
             raise UserError(f"--seq-len must be from {MIN_SEQ_LEN} to {MAX_SEQ_LEN:,}: {given}.")
         if not 0 <= self.held_out < 1:
             raise UserError(f"--held-out is a share under 1, such as 0.01, not {self.held_out:g}.")
-        if self.shards is not None and self.shards < 1:
-            raise UserError(f"--shards must be at least 1, not {self.shards}.")
+        if self.shards is not None and not 1 <= self.shards <= MAX_SHARDS:
+            raise UserError(f"--shards must be from 1 to {MAX_SHARDS:,}, not {self.shards}.")
+        if self.dedup not in DEDUP_MODES:
+            raise unknown_name("value for --dedup", self.dedup, DEDUP_MODES)
+        # A refresh may run in another folder.
+        names = (
+            n if n == "-" or "://" in n else listing.absolute(n) for n in map(str, self.exclude)
+        )
+        object.__setattr__(self, "exclude", tuple(dict.fromkeys(names)))
         object.__setattr__(self, "namespaces", tuple(sorted(set(map(str, self.namespaces)))))
         if self.accents not in ACCENTS:
             raise unknown_name("choice of --accents", self.accents, ACCENTS)
@@ -48,6 +69,10 @@ class Settings:
             raise unknown_name("convention for documents", self.documents, CONVENTIONS)
         if self.size_to_train is not None:
             check_size(self.size_to_train)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in READING}
 
     @property
     def size_to_train(self) -> int | None:

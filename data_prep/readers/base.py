@@ -4,7 +4,7 @@ The main process only cuts a source into batches, so that workers can do the par
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -36,6 +36,8 @@ class Batch:
     first_line: int = 1
     stats: Stats = field(default_factory=Stats)
     """Filled in by `documents`."""
+    file_number: int = 0
+    """Which of the corpus's files it comes from."""
 
     def documents(self) -> Iterator[Document]:
         for document in self.reader.parse(self):
@@ -52,6 +54,10 @@ class Reader(ABC):
     description: str
     """It ends the message "Reading NAME: ..."."""
     batch_bytes = 2 << 20
+    text_keys: Sequence[str] = ()
+    """`--text-key`, which is set before `cut`."""
+    missing_keys: Sequence[str] | None = None
+    """After `cut`, those of them that the source lacks. None for a format without keys."""
 
     @classmethod
     @abstractmethod
@@ -72,10 +78,6 @@ class Reader(ABC):
     def reason_to_skip(self, source: Source) -> str | None:
         """What the source is, if it should be passed over where there are others."""
         return None
-
-    def warnings(self, name: str, stats: Stats) -> Iterator[str]:
-        """What the user should know of a source that has been read to its end."""
-        return iter(())
 
     def no_documents(self, name: str, stats: Stats) -> UserError | None:
         """The error for a source that gave no document, if there is more to say than "empty"."""

@@ -1,6 +1,6 @@
 """MediaWiki XML dumps: a document is an article, cleaned of its markup."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from data_prep.common.errors import UserError
@@ -61,25 +61,29 @@ class WikiReader(Reader):
         is_index = dump.looks_like_index(source.peek())
         return "a multistream index: it holds no text" if is_index else None
 
-    def warnings(self, name: str, stats: Stats) -> Iterator[str]:
-        dropped = stats.dropped_characters
-        lost = dropped["templates"] + dropped[LOST_SENTENCES]
-        if elsewhere := list(unread_text(name, stats.wikitext, self.namespaces)):
-            yield from elsewhere
-        elif dropped[TRANSCLUDED] > MOST_CALLS * stats.characters and not self.namespaces:
-            yield (
-                f"{name} has <pages> tags, which stand for text in Wikisource's Page namespace. "
-                "To read that, give the whole dump and --namespace 0 Page."
-            )
-        elif (
-            lost > MOST_IN_TEMPLATES * stats.characters
-            or dropped[LOST_SENTENCES] > MOST_LOST * stats.characters
-        ):
-            yield (
-                f"{'most' if lost > stats.characters else 'much'} of the text of {name} is in "
-                f"templates, which a dump does not expand: {lost:,} characters were left out and "
-                f"{stats.characters:,} kept. The wiki's CirrusSearch dump has them expanded."
-            )
-
     def no_documents(self, name: str, stats: Stats) -> UserError:
         return dump.no_articles(name, stats.skipped_pages)
+
+
+def missing_text(name: str, stats: Stats, namespaces: Sequence[str]) -> Iterator[str]:
+    """Warnings for a source whose wiki keeps much of its text where it was not read."""
+    if not stats.wikitext:
+        return
+    dropped = stats.dropped_characters
+    lost = dropped["templates"] + dropped[LOST_SENTENCES]
+    if elsewhere := list(unread_text(name, stats.wikitext, namespaces)):
+        yield from elsewhere
+    elif dropped[TRANSCLUDED] > MOST_CALLS * stats.characters and not namespaces:
+        yield (
+            f"{name} has <pages> tags, which stand for text in Wikisource's Page namespace. "
+            "To read that, give the whole dump and --namespace 0 Page."
+        )
+    elif (
+        lost > MOST_IN_TEMPLATES * stats.characters
+        or dropped[LOST_SENTENCES] > MOST_LOST * stats.characters
+    ):
+        yield (
+            f"{'most' if lost > stats.characters else 'much'} of the text of {name} is in "
+            f"templates, which a dump does not expand: {lost:,} characters were left out and "
+            f"{stats.characters:,} kept. The wiki's CirrusSearch dump has them expanded."
+        )

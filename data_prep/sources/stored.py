@@ -3,8 +3,10 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any, BinaryIO, Protocol, cast
 
+from data_prep.common.errors import writing_to
 from data_prep.sources.chunks import CHUNK_BYTES, Chunks
 
 
@@ -41,13 +43,13 @@ class LocalFile:
 
 
 @contextmanager
-def open_seekable(stored: Stored, chunks: Iterator[bytes]) -> Iterator[IO[bytes]]:
+def open_seekable(stored: Stored | None, chunks: Iterator[bytes]) -> Iterator[IO[bytes]]:
     """For a format with its table of contents at the end. A pipe or a download lands on disk."""
     if isinstance(stored, LocalFile) and stored.size is not None:
         stored.file.seek(0)
         yield stored.file
         return
-    with tempfile.TemporaryFile() as copy:
+    with writing_to(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as copy:
         copy.writelines(chunks)
         copy.seek(0)
         yield copy

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import pytest
 
-from data_prep import subsetting
 from data_prep.build import build
 from data_prep.cli import main as data_prep
 from data_prep.sample import SAMPLE_DUMP
@@ -100,14 +99,14 @@ def data_folder(tmp_path_factory):
 @pytest.fixture
 def on_samples(data_folder, monkeypatch):
     """Parse a command, and put small local files in place of those that it names."""
-    monkeypatch.setattr(subsetting, "locate_dump", lambda *_: str(SAMPLE_DUMP))
+    monkeypatch.setattr("data_prep.subsetting.locate_dump", lambda *_: [str(SAMPLE_DUMP)])
     shutil.copytree(data_folder, "data")
     shutil.copytree(FIXTURES / "run", "run")
     Path("titles.txt").write_text("Water cycle\n")
     (shards,) = Path("data/shards").glob("*/")
     stand_ins = {
         **{"sources": [str(SAMPLE_DUMP)], "titles": "titles.txt", "category": ["Weather"]},
-        **{"vocab": "train:300", "data": [shards], "folder": shards},
+        **{"vocab": "train:300", "data": [shards], "folder": shards, "exclude": ["titles.txt"]},
         **{"run": Path("run"), "runs": [Path("run")], "model": "run"},
     }
 

@@ -1,6 +1,7 @@
 """Wikis whose text is in templates, or in another namespace."""
 
 import json
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,15 @@ def test_subset_and_build_take_it_too(capsys):
         assert data_prep("build", *arguments, "--vocab", "train:200") == 0
         text = inspected(capsys, "--show", 1)["shown"][0]["text"]
         assert text == "[CLS] the ferryman counted his lanterns before dawn . [SEP]"
+
+
+def test_a_dump_in_an_archive_is_treated_alike(capsys):
+    with zipfile.ZipFile("wiki.zip", "w") as archive:
+        archive.writestr("wiki.xml", dump([CHAPTER, scanned(1)]))
+    assert data_prep("extract", "wiki.zip", "--out", "out.jsonl") == 0
+    assert "--namespace 0 Page" in capsys.readouterr().err
+    assert data_prep("extract", "wiki.zip", "--out", "out.jsonl", "--namespace", "Page") == 0
+    assert PROSE in Path("out.jsonl").read_text()
 
 
 def test_a_mistyped_name_is_warned_of_and_talk_is_no_text(capsys):
