@@ -55,7 +55,7 @@ class ArrowReader(TableReader):
             number = 1
             for batch in scan(list(dict.fromkeys([*text, *filter(None, labels)]))):
                 ids, titles = (_values(batch, name) if name else repeat(None) for name in labels)
-                values = zip(*(_values(batch, name) for name in text), strict=True)
+                values = zip(*(_undecoded(_column(batch, name)) for name in text), strict=True)
                 yield from zip(count(number), ids, titles, values)
                 number += len(batch)
                 source.consumed = max(source.consumed, file.tell())
@@ -98,14 +98,25 @@ def _is_string(kind: Any, in_lists: bool = False) -> bool:
 
 
 def _values(batch: Any, column: str) -> list[Any]:
+    return _column(batch, column).to_pylist()
+
+
+def _undecoded(column: Any) -> list[Any]:
+    """Strings as bytes, so that only the worker that gets them decodes them."""
+    if str(column.type) in ("string", "large_string"):
+        column = column.cast(str(column.type).replace("string", "binary"))
+    return column.to_pylist()
+
+
+def _column(batch: Any, column: str) -> Any:
     if column in batch.schema.names:
-        return batch.column(batch.schema.names.index(column)).to_pylist()
+        return batch.column(batch.schema.names.index(column))
     from pyarrow import Table
 
     table = Table.from_batches([batch])
     while column not in table.schema.names and (flat := table.flatten()).schema != table.schema:
         table = flat
-    return table.column(column).to_pylist()
+    return table.column(column)
 
 
 @contextmanager

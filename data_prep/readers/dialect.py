@@ -61,7 +61,10 @@ def sniff(head: str, known: Collection[str]) -> Dialect | None:
     """`head` is whole lines, and `known` the folded names that only a header would hold."""
     hint = _EXCELS_HINT.match(head)
     lines = [f"{line}\n" for line in head.split("\n")]
-    dialects = [_read_as(lines, each, known) for each in (hint[1] if hint else _DELIMITERS)]
+    # Any that the file lacks reads it as one column, so one of those is enough.
+    absent = [each for each in _DELIMITERS if each not in head]
+    delimiters = [hint[1]] if hint else [each for each in _DELIMITERS if each not in absent[1:]]
+    dialects = [_read_as(lines, each, known) for each in delimiters]
 
     def likelihood(dialect: Dialect) -> tuple[bool, float, bool]:
         share = dialect.share_that_fits
@@ -151,6 +154,8 @@ def _read_as(lines: list[str], delimiter: str, known: Collection[str]) -> Dialec
 
 def _quotes_between_tabs(lines: list[str]) -> Quotes:
     lines = lines[: 10 * SAMPLE_ROWS]
+    if not any("\t" in line for line in lines):
+        return Quotes.UNKNOWN
     taken: list[Record] = []
     try:
         taken.extend(records(lines, "\t", Quotes.ENCLOSE))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
@@ -54,6 +55,7 @@ class LineReader(Reader):
         return end
 
 
+@lru_cache(maxsize=1)  # Each reader asks in turn, and a corpus may have millions of files.
 def text_head(source: Source) -> bytes:
     """The first megabyte, less the white space at its start. What is not text is refused."""
     head = unix_newlines(source.peek(CHUNK_BYTES)[:CHUNK_BYTES]).lstrip()
