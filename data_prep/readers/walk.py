@@ -102,7 +102,7 @@ class Walk:
             if company.has_others and source.magic:
                 self._refuse_by_name(file, company)
             if archives.is_archive(source):
-                yield from Bundle().join(source.name, self._in_archive(source, file, depth))
+                yield from Bundle(self._in_archive(source, file, depth)).cut(source)
             else:
                 yield from self._in_file(source, company, depth)
         except NotProse as refusal:
