@@ -39,18 +39,20 @@ class Corpus:
         allow_truncated: bool = False,
         workers: int | None = None,
         output: Path | None = None,
+        namespaces: Sequence[str] = (),
     ) -> None:
         """`names` are files, folders, globs, URLs or `-`. A folder's `output` is not read."""
         self.names = [str(name) for name in names]
         choice = Choice(include, ignore)
         self._files = list_files(self.names, choice, output)
         self._companies = companies(self._files)
-        self._walk = Walk(convention, text_keys, choice, self._files)
+        self._walk = Walk(convention, text_keys, namespaces, choice, self._files)
         self.files = [file.name for file in self._files]
         self.regular_files = [Path(name) for name in self.files if not _is_stream(name)]
         self.streams = list(filter(_is_stream, self.files))
         self._allow_truncated = allow_truncated
         self._workers = workers
+        self._announced: set[str] = set()
         self._copy: IO[bytes] | None = None
         if output and output.is_file() and any(map(output.samefile, self.regular_files)):
             raise UserError(f"{output} is also a source. Give --out another name.")
@@ -119,6 +121,11 @@ class Corpus:
             yield pickle.load(self._copy)
 
     def _check_yield(self, by_source: dict[str, Stats], readers: dict[str, Reader]) -> None:
+        for name, stats in by_source.items():
+            for warning in readers[name].warnings(name, stats):
+                if warning not in self._announced:  # Training a vocabulary reads it all twice.
+                    self._announced.add(warning)
+                    warn(warning)
         errors = (readers[n].no_documents(n, s) for n, s in by_source.items() if not s.documents)
         barren = list(filter(None, errors))
         if not any(stats.documents for stats in by_source.values()):

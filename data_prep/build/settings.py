@@ -8,6 +8,7 @@ from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
 from data_prep.vocab import DEFAULT_VOCABULARY
 from data_prep.vocab.training import check_size
+from data_prep.words import ACCENTS, AUTO
 
 RECORD_FORMATS = ("packed", "nvidia")
 READING = ("text_keys", "include", "ignore")
@@ -22,6 +23,9 @@ class Settings:
     """A file, a name on the Hugging Face Hub, or `train:N`."""
     seq_lens: tuple[int, ...] = (128, 512)
     cased: bool = False
+    accents: str = AUTO
+    namespaces: tuple[str, ...] = ()
+    """Those of a wiki that are read. None at all stands for namespace 0."""
     held_out: float = 0.01
     record_format: str = "packed"
     shards: int | None = None
@@ -43,6 +47,9 @@ class Settings:
             raise UserError(f"--held-out is a share under 1, such as 0.01, not {self.held_out:g}.")
         if self.shards is not None and self.shards < 1:
             raise UserError(f"--shards must be at least 1, not {self.shards}.")
+        object.__setattr__(self, "namespaces", tuple(sorted(set(map(str, self.namespaces)))))
+        if self.accents not in ACCENTS:
+            raise unknown_name("choice of --accents", self.accents, ACCENTS)
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)
         if self.documents not in CONVENTIONS:
@@ -61,4 +68,4 @@ class Settings:
             return None
         if not size.isdecimal():
             raise UserError(f"--vocab {self.vocab} needs a whole number, as in train:8192.")
-        return int(size)
+        return int(size.lstrip("0")[:18] or 0)  # Python refuses thousands of digits.

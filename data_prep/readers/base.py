@@ -53,9 +53,10 @@ class Reader(ABC):
     """It ends the message "Reading NAME: ..."."""
     batch_bytes = 2 << 20
     text_keys: Sequence[str] = ()
-    """`--text-key`, which is set before `cut`."""
+    namespaces: Sequence[str] = ()
+    """`--text-key` and `--namespace`, which are set before `cut`."""
     missing_keys: Sequence[str] | None = None
-    """After `cut`, those of them that the source lacks. None for a format without keys."""
+    """After `cut`, the `text_keys` that the source lacks. None for a format without keys."""
 
     @classmethod
     @abstractmethod
@@ -76,6 +77,10 @@ class Reader(ABC):
     def reason_to_skip(self, source: Source) -> str | None:
         """What the source is, if it should be passed over where there are others."""
         return None
+
+    def warnings(self, name: str, stats: Stats) -> Iterator[str]:
+        """What the user should know of a source that has been read to its end."""
+        return iter(())
 
     def no_documents(self, name: str, stats: Stats) -> UserError | None:
         """The error for a source that gave no document, if there is more to say than "empty"."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from data_prep.readers.base import Batch, Document, Reader
+from data_prep.readers.stats import Stats
+from data_prep.readers.wiki import WikiReader
 from data_prep.sources import Source
 
 _BATCH_BYTES = 256
@@ -36,3 +38,9 @@ class Bundle(Reader):
         for inner in batch.content:
             yield from inner.reader.parse(inner)
             batch.stats.add(inner.stats)
+
+    def warnings(self, name: str, stats: Stats) -> Iterator[str]:
+        if stats.wikitext:
+            dumps = WikiReader()
+            dumps.namespaces = self.namespaces
+            yield from dumps.warnings(name, stats)

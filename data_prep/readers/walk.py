@@ -82,10 +82,16 @@ class Walk:
     """It speaks once of each thing, however often the corpus is read."""
 
     def __init__(
-        self, convention: str, text_keys: Sequence[str], choice: Choice, files: Sequence[File]
+        self,
+        convention: str,
+        text_keys: Sequence[str],
+        namespaces: Sequence[str],
+        choice: Choice,
+        files: Sequence[File],
     ) -> None:
         self._convention = convention
         self._text_keys = tuple(text_keys)
+        self._namespaces = tuple(namespaces)
         self._choice = choice
         self._among = f", one of {len(files):,} files" if len(files) > 1 else ""
         self._names = [file.name for file in files]
@@ -102,7 +108,9 @@ class Walk:
             if company.has_others and source.magic:
                 self._refuse_by_name(file, company)
             if archives.is_archive(source):
-                yield from Bundle(self._in_archive(source, file, depth)).cut(source)
+                bundle = Bundle(self._in_archive(source, file, depth))
+                bundle.namespaces = self._namespaces
+                yield from bundle.cut(source)
             else:
                 yield from self._in_file(source, company, depth)
         except NotProse as refusal:
@@ -151,7 +159,7 @@ class Walk:
             is_document = company.has_documents and source.suffix == ".txt" and is_small
             if is_document and self._convention == AUTO:
                 reader = TextReader(FILES)
-        reader.text_keys = self._text_keys
+        reader.text_keys, reader.namespaces = self._text_keys, self._namespaces
         return reader
 
     def _in_archive(self, source: Source, archive: File, depth: int) -> Iterator[Batch]:

@@ -208,6 +208,7 @@ def test_cirrus_gives_articles_and_counts_the_rest(monkeypatch, capsys):
     found = extract(save(as_json_lines(pairs)))
     assert [(each["id"], each["text"]) for each in found] == [("0", TEXTS[0]), ("2", TEXTS[2])]
     assert "1 other namespace" in capsys.readouterr().err
+    assert texts(save(as_json_lines(pairs)), "--namespace", "14") == [TEXTS[1]]
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
