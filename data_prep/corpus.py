@@ -49,7 +49,7 @@ class Corpus:
         choice = Choice(include, ignore)
         self._files = list_files(self.names, choice, output)
         self._companies = companies(self._files)
-        self._walk = Walk(convention, text_keys, choice, self._files, namespaces)
+        self._walk = Walk(convention, text_keys, namespaces, choice, self._files)
         self.files = [file.name for file in self._files]
         self.given = [file.origin or file.name for file in self._files]
         """For each file, the name that led to it."""

@@ -55,9 +55,10 @@ class Reader(ABC):
     """It ends the message "Reading NAME: ..."."""
     batch_bytes = 2 << 20
     text_keys: Sequence[str] = ()
-    """`--text-key`, which is set before `cut`."""
+    namespaces: Sequence[str] = ()
+    """`--text-key` and `--namespace`, which are set before `cut`."""
     missing_keys: Sequence[str] | None = None
-    """After `cut`, those of them that the source lacks. None for a format without keys."""
+    """After `cut`, the `text_keys` that the source lacks. None for a format without keys."""
 
     @classmethod
     @abstractmethod

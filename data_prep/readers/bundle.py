@@ -14,22 +14,23 @@ class Bundle(Reader):
 
     description = "an archive"
 
+    def __init__(self, batches: Iterable[Batch] = ()) -> None:
+        self._batches = batches
+
     @classmethod
     def recognize(cls, source: Source, convention: str) -> None:
         return None
 
     def cut(self, source: Source) -> Iterator[Batch]:
-        return self.join(source.name, [])
-
-    def join(self, name: str, batches: Iterable[Batch]) -> Iterator[Batch]:
+        batches, self._batches = self._batches, ()  # A generator cannot be pickled.
         joined, size = [], 0
         for batch in batches:
             joined.append(batch)
             size += batch.size + _BATCH_BYTES
             if size >= self.batch_bytes:
-                yield Batch(self, name, joined, size)
+                yield Batch(self, source.name, joined, size)
                 joined, size = [], 0
-        yield Batch(self, name, joined, size)
+        yield Batch(self, source.name, joined, size)
 
     def parse(self, batch: Batch) -> Iterator[Document]:
         for inner in batch.content:

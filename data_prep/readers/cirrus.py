@@ -11,6 +11,7 @@ from data_prep.readers.lines import text_head
 from data_prep.readers.stats import Stats
 from data_prep.sources import Source
 from data_prep.wiki import dump
+from data_prep.wiki.namespaces import MAIN, Namespace
 
 _INDEX_LINE = rb'\{\s*"index"\s*:\s*\{[^{}\n]*\}\s*\}[ \t]*\n'
 
@@ -28,7 +29,7 @@ class CirrusReader(JsonLinesReader):
         for number, given in super().objects(batch):
             if len(given) == 1 and isinstance(given.get("index"), dict):
                 page_id = given["index"].get("_id")
-            elif given.get("namespace") not in (0, "0", None):
+            elif not _namespace(given).is_among(self.namespaces):
                 batch.stats.skipped_pages[dump.OTHER_NAMESPACE] += 1
             elif given.get("page_type") == "redirect":
                 batch.stats.skipped_pages[dump.REDIRECT] += 1
@@ -41,3 +42,8 @@ class CirrusReader(JsonLinesReader):
 
     def no_documents(self, name: str, stats: Stats) -> UserError:
         return dump.no_articles(name, stats.skipped_pages)
+
+
+def _namespace(page: dict[str, Any]) -> Namespace:
+    number = str(page.get("namespace") or 0)
+    return MAIN if number == MAIN.number else Namespace(number, str(page.get("namespace_text")))

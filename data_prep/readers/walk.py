@@ -19,7 +19,6 @@ from data_prep.readers.lines import refuse_markup, text_head
 from data_prep.readers.not_prose import README, NotProse, kind_by_name
 from data_prep.readers.stats import Stats
 from data_prep.readers.text import FILES, TextReader
-from data_prep.readers.wiki import WikiReader
 from data_prep.sources import Source, archives, read_stored, suffix_of
 from data_prep.sources.archives import Member
 from data_prep.sources.chunks import CHUNK_BYTES, take_head
@@ -86,13 +85,13 @@ class Walk:
         self,
         convention: str,
         text_keys: Sequence[str],
+        namespaces: Sequence[str],
         choice: Choice,
         files: Sequence[File],
-        namespaces: Sequence[str],
     ) -> None:
-        self._namespaces = tuple(namespaces)
         self._convention = convention
         self._text_keys = tuple(text_keys)
+        self._namespaces = tuple(namespaces)
         self._choice = choice
         self._among = f", one of {len(files):,} files" if len(files) > 1 else ""
         self._names = [file.name for file in files]
@@ -109,7 +108,7 @@ class Walk:
             if company.has_others and source.magic:
                 self._refuse_by_name(file, company)
             if archives.is_archive(source):
-                yield from Bundle().join(source.name, self._in_archive(source, file, depth))
+                yield from Bundle(self._in_archive(source, file, depth)).cut(source)
             else:
                 yield from self._in_file(source, company, depth)
         except NotProse as refusal:
@@ -158,9 +157,7 @@ class Walk:
             is_document = company.has_documents and source.suffix == ".txt" and is_small
             if is_document and self._convention == AUTO:
                 reader = TextReader(FILES)
-        if isinstance(reader, WikiReader):
-            reader.namespaces = self._namespaces
-        reader.text_keys = self._text_keys
+        reader.text_keys, reader.namespaces = self._text_keys, self._namespaces
         return reader
 
     def _in_archive(self, source: Source, archive: File, depth: int) -> Iterator[Batch]:

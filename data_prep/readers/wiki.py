@@ -24,7 +24,6 @@ class WikiReader(Reader):
     """A batch's content is a list of raw pages."""
 
     description = "a MediaWiki dump"
-    namespaces: tuple[str, ...] = ()
 
     @classmethod
     def recognize(cls, source: Source, convention: str) -> Self | None:

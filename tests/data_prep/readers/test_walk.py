@@ -151,6 +151,14 @@ def test_joined_nested_and_damaged_archives(capsys):
     assert "damaged" in refusal(capsys, save(packed[:-30]))
 
 
+def test_a_dump_in_an_archive_gets_a_dumps_advice(capsys):
+    pages = [page("A", "Short."), page("Page:B", "A much longer text.", ns=104)]
+    source = save(as_zip({"wiki.xml": dump(pages)}))
+    assert texts(source) == ["Short."]
+    assert "--namespace 0 Page" in capsys.readouterr().err
+    assert len(texts(source, "--namespace", "0", "Page")) == 2
+
+
 def test_a_remote_kind_without_its_library_names_the_extra(monkeypatch, capsys):
     known = {"class": "no_such_library.System", "err": "Install it"}
     monkeypatch.setitem(known_implementations, "mock", known)
