@@ -70,7 +70,7 @@ def stated_settings(name: str, config: Json, tokenizer: Json) -> Stated:
     """What Transformers would take from the two files, of which either may be empty."""
     kind = config.get("tokenizer_class")
     if kind and kind not in _PLAIN_CLASSES and not _BERT_CLASS.fullmatch(str(kind)):
-        raise unsupported(name, f"is a {kind}, which splits words in its own way")
+        raise unsupported(name, f"has the tokenizer_class {kind!r}, which is not BERT's")
     if not config.get("do_basic_tokenize", True):
         raise unsupported(name, "has do_basic_tokenize off, and so splits words in its own way")
     if any(not _PLACEHOLDER.fullmatch(word) for word in _contents(config.get("never_split"))):
