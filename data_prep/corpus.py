@@ -19,6 +19,7 @@ from data_prep.listing import Choice, list_files
 from data_prep.readers.base import AUTO, Batch, Reader
 from data_prep.readers.stats import Stats
 from data_prep.readers.walk import Walk, companies
+from data_prep.readers.wiki import missing_text
 from data_prep.sources import is_url, open_source
 
 Result = TypeVar("Result")
@@ -39,6 +40,7 @@ class Corpus:
         allow_truncated: bool = False,
         workers: int | None = None,
         output: Path | None = None,
+        namespaces: Sequence[str] = (),
     ) -> None:
         """`names` are files, folders, globs, URLs or `-`. A folder's `output` is not read."""
         if workers and workers > MAX_WORKERS:
@@ -47,7 +49,7 @@ class Corpus:
         choice = Choice(include, ignore)
         self._files = list_files(self.names, choice, output)
         self._companies = companies(self._files)
-        self._walk = Walk(convention, text_keys, choice, self._files)
+        self._walk = Walk(convention, text_keys, namespaces, choice, self._files)
         self.files = [file.name for file in self._files]
         self.given = [file.origin or file.name for file in self._files]
         """For each file, the name that led to it."""
@@ -55,6 +57,8 @@ class Corpus:
         self.streams = list(filter(_is_stream, self.files))
         self._allow_truncated = allow_truncated
         self._workers = workers
+        self._namespaces = tuple(namespaces)
+        self._warned: set[str] = set()
         self._copy: IO[bytes] | None = None
         if output and output.is_file() and any(map(output.samefile, self.regular_files)):
             raise UserError(f"{output} is also a source. Give --out another name.")
@@ -124,6 +128,11 @@ class Corpus:
             yield pickle.load(self._copy)
 
     def _check_yield(self, by_source: dict[str, Stats], readers: dict[str, Reader]) -> None:
+        for name, stats in by_source.items():
+            for warning in missing_text(name, stats, self._namespaces):
+                if warning not in self._warned:  # Training a vocabulary reads it all twice.
+                    self._warned.add(warning)
+                    warn(warning)
         errors = (readers[n].no_documents(n, s) for n, s in by_source.items() if not s.documents)
         barren = list(filter(None, errors))
         if not any(stats.documents for stats in by_source.values()):

@@ -1,6 +1,7 @@
 """A set of shards, described for people and for programs."""
 
 from collections import Counter, defaultdict
+from dataclasses import asdict
 from typing import Any
 
 from data_prep.common.errors import quoted
@@ -8,6 +9,7 @@ from data_prep.manifest import Manifest
 from data_prep.manifest.schema import DROPPED_FILE
 from data_prep.readers.stats import Stats
 from data_prep.vocab import DEFAULT_VOCABULARY
+from data_prep.words import describe_rules
 
 MOST_LISTED = 20
 SOURCE_COUNTS = "documents", "dropped_documents", "text_tokens", "held_out_tokens"
@@ -20,6 +22,7 @@ def as_json(manifest: Manifest) -> dict[str, Any]:
         "format": manifest.record_format,
         "vocab_size": manifest.vocab_size,
         "cased": manifest.cased,
+        "tokenizer_rules": asdict(manifest.tokenizer_rules),
         "documents": manifest.documents,
         "text_tokens": manifest.text_tokens,
         "sets": [
@@ -42,7 +45,7 @@ def as_json(manifest: Manifest) -> dict[str, Any]:
 
 def as_text(manifest: Manifest) -> str:
     origin = manifest.settings.get("vocab") or manifest.vocab_file or DEFAULT_VOCABULARY
-    casing = "cased" if manifest.cased else "uncased"
+    casing = describe_rules(manifest.cased, manifest.tokenizer_rules)
     lines = [
         f"Shards in {manifest.folder}, in the {manifest.record_format} format.",
         f"Vocabulary: {manifest.vocab_size:,} tokens, {casing}, from {origin}.",

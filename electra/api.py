@@ -113,6 +113,7 @@ def subset(
     category: str | None = None,
     wiki: str | None = None,
     mirror: str | None = None,
+    namespaces: Sequence[str | int] = (),
 ) -> Path:
     """Take some of a wiki's articles into a dump of their own, as `data_prep subset` does."""
     request = subsetting.SubsetRequest(
@@ -125,6 +126,7 @@ def subset(
         category=() if category is None else [category],
         wiki=None if wiki is None else subsetting.wiki_name(wiki),
         mirror=mirror,
+        namespaces=_strings(namespaces),
     )
     return subsetting.subset(request)
 
@@ -134,6 +136,8 @@ def build(
     out: Location | None = None,
     vocab: Location | None = None,
     cased: bool = False,
+    accents: Literal["auto", "keep", "strip"] = "auto",
+    namespaces: Sequence[str | int] = (),
     seq_lens: Sequence[int] = (128, 512),
     held_out: float | None = None,
     dedup: Literal["exact", "near", "none"] = "exact",
@@ -156,6 +160,8 @@ def build(
         vocab=BuildSettings.vocab if vocab is None else os.fspath(vocab),
         seq_lens=[parse_count(str(each), "--seq-len") for each in seq_lens],
         cased=bool(cased),
+        accents=accents,
+        namespaces=_strings(namespaces),
         held_out=BuildSettings.held_out if held_out is None else float(held_out),
         dedup=dedup,
         exclude=[os.fspath(each) for each in excluded],
@@ -252,8 +258,8 @@ def _plan_request(
     return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
 
 
-def _strings(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(map(str, given))
+def _strings(given: str | int | Sequence[str | int]) -> list[str]:
+    return [str(given)] if isinstance(given, str | int) else list(map(str, given))
 
 
 def _path(location: Location | None) -> Path | None:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from data_prep.build.dropped import write_dropped
 from data_prep.build.duplicates import NEAR
 from data_prep.build.exclusion import Exclusion
 from data_prep.build.exclusion_files import ExclusionFiles
-from data_prep.build.fit import Fit
+from data_prep.build.fit import Fit, advice
 from data_prep.build.selection import count_by_file, select_documents
 from data_prep.build.settings import Settings
 from data_prep.build.split import Split
@@ -25,7 +25,7 @@ from data_prep.manifest import HELD_OUT, TRAIN, Manifest, RowSet
 from data_prep.manifest.schema import COUNTS_FILE, DROPPED_FILE, StoredFile
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.corpus import vocabulary_for
-from data_prep.vocab.vocabulary import VOCAB_FILE
+from data_prep.vocab.vocabulary import VOCAB_FILE, noted_rules
 
 LOPSIDED_SHARE = 0.1
 LOPSIDED_TOKENS = 10_000
@@ -72,8 +72,8 @@ def assemble(
     np.save(saved := io.BytesIO(), counts)
     (staging.work / COUNTS_FILE).write_bytes(saved.getvalue())
     fit = Fit.of(vocabulary, counts)
-    if advice := fit.advice(vocabulary, was_trained=bool(settings.size_to_train)):
-        warn(advice)
+    for warning in advice(vocabulary, counts, stats, settings):
+        warn(warning)
 
     sides = split.sides
     documents = {name: int(chosen.sum()) for name, chosen in sides.items()}
@@ -87,6 +87,7 @@ def assemble(
         sets=tuple(_write_sets(spool, lengths, split, vocabulary, settings, staging)),
         vocab_size=len(vocabulary),
         cased=vocabulary.cased,
+        tokenizer_rules=vocabulary.rules,
         record_format=settings.record_format,
         vocab_file=VOCAB_FILE,
         vocab_sha256=vocabulary.sha256,
@@ -141,7 +142,7 @@ def _is_in_place(vocabulary: Vocabulary, staging: Staging) -> bool:
     if not path.is_file() or staging.owns(VOCAB_FILE):
         return False
     try:
-        return Vocabulary.read(path, vocabulary.cased) == vocabulary
+        return Vocabulary.read(path, vocabulary.cased).tokens == vocabulary.tokens
     except UserError:
         return False
 
@@ -152,8 +153,11 @@ def _train_vocabulary(corpus: Corpus, settings: Settings, staging: Staging) -> V
         if corpus.streams:
             corpus.keep_copy(staging.work)
         assert settings.size_to_train
-        vocabulary_for(corpus, settings.size_to_train, settings.cased).write(saved)
-    return Vocabulary.read(saved, settings.cased)
+        vocabulary_for(corpus, settings.size_to_train, settings.cased, settings.accents).write(
+            saved
+        )
+    trained = Vocabulary.read(saved, settings.cased)
+    return replace(trained, rules=noted_rules(trained))
 
 
 def _write_sets(

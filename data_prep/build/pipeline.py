@@ -23,6 +23,7 @@ from data_prep.manifest import Manifest, open_shards, verify_shards
 from data_prep.manifest.schema import MANIFEST_FILE, fingerprint_of
 from data_prep.tokenizer import DEFAULT_LIBRARY
 from data_prep.vocab import Vocabulary, load_vocabulary
+from data_prep.words import AUTO, BERT_RULES, KEEP, STRIP
 
 
 def build(
@@ -126,7 +127,11 @@ def _build(
         output=out or data.shards_folder(),
     )
     if not vocabulary and not settings.size_to_train:
-        vocabulary = load_vocabulary(settings.vocab, settings.cased)
+        vocabulary = load_vocabulary(settings.vocab, settings.cased, settings.accents)
+        if settings.accents == (KEEP if vocabulary.strips_accents else STRIP):
+            warn(
+                f"--accents has no effect, since {settings.vocab} has its own setting, which wins."
+            )
     excluded = ExclusionFiles(settings.exclude)
     files = [*corpus.regular_files, *excluded.regular_files]
     stamps = data.stamp_files(files, known_stamps or _known_stamps())
@@ -143,6 +148,8 @@ def _build(
             )
     else:
         say(f"The shards of {corpus} are already built.")
+        if _may_lack_marks(manifest, settings):
+            say("Their accents and marks were stripped. To keep those, add --accents keep.")
     if not out:
         paths = [] if corpus.streams else [listing.absolute(str(name)) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
@@ -169,17 +176,24 @@ def _fingerprint(
 ) -> str:
     """By content, not by name or time. A stream's content is not known yet, so it is always new."""
     if vocabulary:
-        settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased)
+        settings = replace(settings, vocab=vocabulary.sha256, cased=vocabulary.cased, accents=AUTO)
     has_streams = corpus.streams or excluded.streams
     content = secrets.token_hex() if has_streams else [stamp.sha256 for stamp in stamps]
     asked = asdict(settings) | {"exclude": len(excluded.regular_files)}
     # What the first release lacked counts only where it is used, so that its sets stay valid.
-    for name in (*READING, "dedup", "exclude"):
+    for name in (*READING, "dedup", "exclude", "accents"):
         if getattr(settings, name) == getattr(Settings, name):
             del asked[name]
+    if vocabulary and vocabulary.rules != BERT_RULES:
+        asked["tokenizer_rules"] = asdict(vocabulary.rules)
     if readings := corpus.readings():
         asked["readings"] = readings
     return fingerprint_of(version("electra-pretraining"), content, asked)
+
+
+def _may_lack_marks(manifest: Manifest, settings: Settings) -> bool:
+    """The first release stripped them for any uncased vocabulary that it trained."""
+    return bool(settings.size_to_train) and not (manifest.cased or "accents" in manifest.settings)
 
 
 def _already_built(folder: Path, fingerprint: str) -> Manifest | None:

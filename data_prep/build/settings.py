@@ -10,11 +10,12 @@ from data_prep.packing import MAX_SEQ_LEN, MIN_SEQ_LEN
 from data_prep.readers.text import CONVENTIONS
 from data_prep.vocab import DEFAULT_VOCABULARY
 from data_prep.vocab.training import check_size
+from data_prep.words import ACCENTS, AUTO
 
 RECORD_FORMATS = ("packed", "nvidia")
 MAX_SHARDS = 99_999
-READING = ("text_keys", "include", "ignore")
-"""The settings that choose among the files and their columns."""
+READING = ("text_keys", "include", "ignore", "namespaces")
+"""The settings that choose among the files, their columns and their pages."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Settings:
     """A file, a name on the Hugging Face Hub, or `train:N`."""
     seq_lens: tuple[int, ...] = (128, 512)
     cased: bool = False
+    accents: str = AUTO
+    namespaces: tuple[str, ...] = ()
+    """Those of a wiki that are read. None at all stands for namespace 0."""
     held_out: float = 0.01
     record_format: str = "packed"
     shards: int | None = None
@@ -56,6 +60,9 @@ class Settings:
             n if n == "-" or "://" in n else listing.absolute(n) for n in map(str, self.exclude)
         )
         object.__setattr__(self, "exclude", tuple(dict.fromkeys(names)))
+        object.__setattr__(self, "namespaces", tuple(sorted(set(map(str, self.namespaces)))))
+        if self.accents not in ACCENTS:
+            raise unknown_name("choice of --accents", self.accents, ACCENTS)
         if self.record_format not in RECORD_FORMATS:
             raise unknown_name("record format", self.record_format, RECORD_FORMATS)
         if self.documents not in CONVENTIONS:
@@ -74,4 +81,4 @@ class Settings:
             return None
         if not size.isdecimal():
             raise UserError(f"--vocab {self.vocab} needs a whole number, as in train:8192.")
-        return int(size)
+        return int(size.lstrip("0")[:18] or 0)  # Python refuses thousands of digits.

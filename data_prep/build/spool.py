@@ -156,7 +156,7 @@ class _Encoder:
             strings, emptied, excluded = self._exclusion.apply(strings, batch.stats)
         # JSON can spell half a character, which is left out.
         texts = [text.encode(errors="ignore") for text in strings]
-        ids, lengths = self._tokenizer.encode(texts)
+        ids, lengths = self._tokenizer.encode(texts, batch.stats.lost_characters)
 
         entries = np.zeros(len(texts), ENTRY)
         entries["hash"] = np.fromiter(map(hash_of, texts), np.uint64)

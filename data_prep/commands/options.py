@@ -7,6 +7,7 @@ from data_prep.common.cores import MAX_WORKERS
 from data_prep.common.files import check_output_file
 from data_prep.corpus import Corpus
 from data_prep.readers.text import CONVENTIONS
+from data_prep.words import ACCENTS
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") -> None:
@@ -37,6 +38,7 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
         help="what ends a document in plain text (default: the file's end in a folder of small "
         ".txt files, else a blank line if the first megabyte has one, else every line)",
     )
+    add_namespace_argument(parser)
     parser.add_argument(
         "--allow-truncated",
         action="store_true",
@@ -47,6 +49,28 @@ def add_corpus_arguments(parser: argparse.ArgumentParser, sources: str = "+") ->
         type=up_to(MAX_WORKERS),
         metavar="N",
         help="worker processes (default: one a core)",
+    )
+
+
+def add_namespace_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--namespace",
+        dest="namespaces",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="the namespaces of a wiki to read, by number or name, as in `0 Page` (default: 0)",
+    )
+
+
+def add_accents_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--accents",
+        choices=ACCENTS,
+        default="auto",
+        help="whether a trained vocabulary keeps accents and marks (default: auto, which keeps "
+        "them with --cased, or where the text's words need them)",
     )
 
 
@@ -62,6 +86,7 @@ def open_corpus(args: argparse.Namespace) -> Corpus:
         allow_truncated=args.allow_truncated,
         workers=args.workers,
         output=args.out,
+        namespaces=args.namespaces,
     )
 
 

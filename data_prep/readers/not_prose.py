@@ -65,7 +65,7 @@ _BY_NAME = [
     ),
     (
         r"(?i).*\.(?:py|ipynb|sh|js|ts|css|ya?ml|toml|ini|cfg|cff|bib|lock)"
-        r"|Makefile|Dockerfile|requirements\.txt",
+        r"|.*\.(?:sql(?:\.gz)?|c|h|cpp|java|go|rs|rb|php|bat|ps1)|Makefile|Dockerfile|requirements\.txt",
         "code or settings",
     ),
 ]

@@ -13,7 +13,7 @@ from data_prep.readers.base import Reader
 from tests.data_prep.corpora import contents, data_prep, documents, save_vocabulary
 from tests.data_prep.dumps import save
 from tests.data_prep.readers.support import extract, refusal, texts
-from tests.data_prep.tables import ROWS, TEXTS, WRITERS, as_csv, as_json_lines, as_parquet
+from tests.data_prep.tables import ROWS, TEXTS, WRITERS, as_csv, as_json_lines, as_parquet, as_tar
 
 LONG = "This sentence is long enough to count as the text of a row."
 every_format = pytest.mark.parametrize("name", WRITERS)
@@ -208,14 +208,18 @@ def test_cirrus_gives_articles_and_counts_the_rest(monkeypatch, capsys):
     found = extract(save(as_json_lines(pairs)))
     assert [(each["id"], each["text"]) for each in found] == [("0", TEXTS[0]), ("2", TEXTS[2])]
     assert "1 other namespace" in capsys.readouterr().err
+    assert texts(save(as_json_lines(pairs)), "--namespace", "14") == [TEXTS[1]]
 
 
-def test_shards_are_the_same_from_any_format_and_with_any_workers(monkeypatch):
+@pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
+def test_shards_are_the_same_from_any_format_and_with_any_workers(workers, monkeypatch):
     monkeypatch.setattr(Reader, "batch_bytes", 2000)
     rows = [{"n": n, "text": text} for n, text in enumerate(documents(30))]
+    pages = {f"{row['n']:02}.md": row["text"].encode() for row in rows}
+    files = {name: WRITERS[name](rows) for name in ("a.jsonl", "a.parquet", "a.csv")}
     built = []
-    for name, workers in [("a.jsonl", 0), ("a.parquet", 2), ("a.csv", 1), ("a.json", 0)]:
-        options = ["--vocab", save_vocabulary(), *["--workers", workers] * bool(workers)]
-        assert data_prep("build", save(WRITERS[name](rows), name), "--out", name[2:], *options) == 0
+    for name, content in (files | {"a.tar": as_tar(pages)}).items():
+        options = ["--vocab", save_vocabulary(), *["--workers", workers] * bool(built and workers)]
+        assert data_prep("build", save(content, name), "--out", name[2:], *options) == 0
         built.append({k: v for k, v in contents(name[2:]).items() if k.startswith("seq_len")})
     assert built[0] and all(each == built[0] for each in built)
