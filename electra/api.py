@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -34,6 +34,7 @@ from electra.units import optional_count, parse_count
 from electra.worker import train_in_subprocess
 
 Location = str | os.PathLike[str]
+Number = TypeVar("Number", int, float)
 Settings = Mapping[str, str | float | bool]
 
 
@@ -121,7 +122,7 @@ def subset(
         None if pages is None else subsetting.page_count(str(pages)),
         _path(out),
         sample=sample,
-        seed=None if seed is None else int(seed),
+        seed=None if seed is None else _number(int, seed, "--seed"),
         titles=None if titles is None else os.fspath(titles),
         category=() if category is None else [category],
         wiki=None if wiki is None else subsetting.wiki_name(wiki),
@@ -153,6 +154,9 @@ def build(
     if format not in RECORD_FORMATS:
         raise UserError(f"--format cannot be {format!r}. Give {' or '.join(RECORD_FORMATS)}.")
     excluded = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
+    if not seq_lens:
+        raise UserError("--seq-len is empty. Give at least one length, such as 128.")
+    share = BuildSettings.held_out if held_out is None else _number(float, held_out, "--held-out")
     made = build_shards(
         [os.fspath(each) for each in sources],
         out=_path(out),
@@ -162,7 +166,7 @@ def build(
         cased=bool(cased),
         accents=accents,
         namespaces=_strings(namespaces),
-        held_out=BuildSettings.held_out if held_out is None else float(held_out),
+        held_out=share,
         dedup=dedup,
         exclude=[os.fspath(each) for each in excluded],
         record_format=format,
@@ -254,7 +258,9 @@ def _plan_request(
     config = load_config(os.fspath(preset), as_typed)
     tokens = optional_count(corpus_tokens, "--corpus-tokens")
     folders = [data] if isinstance(data, str | os.PathLike) else data or []
-    location = location_of([Path(each) for each in folders], [float(each) for each in weights])
+    location = location_of(
+        [Path(each) for each in folders], [_number(float, each, "--weights") for each in weights]
+    )
     return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
 
 
@@ -264,3 +270,11 @@ def _strings(given: str | int | Sequence[str | int]) -> list[str]:
 
 def _path(location: Location | None) -> Path | None:
     return None if location is None else Path(location)
+
+
+def _number(kind: type[Number], value: object, flag: str) -> Number:
+    try:
+        return kind(str(value))
+    except ValueError:
+        wanted = "a whole number" if kind is int else "a number"
+        raise UserError(f"{flag} cannot be {value!r}. Give {wanted}.") from None

@@ -43,7 +43,7 @@ Signals = list[signal.Signals]
 
 class Result(NamedTuple):
     folder: Path | None
-    """The run's, on rank 0."""
+    """The run's. None from a process that died."""
     status: int
     """For the process's exit."""
 
@@ -69,6 +69,7 @@ def train(
     signals: Signals = []
     with _distributed(request, rank_info, on_failure, signals) as (group, chief):
         spec = group.broadcast_object(chief and chief.plan(group), RunSpec | None)
+        folder = Path(group.broadcast_object(chief and str(chief.run.folder), str))
         while spec:  # There is none for a run that is complete.
             try:
                 trainer = _build(spec, group, chief)
@@ -92,9 +93,8 @@ def train(
             trainer = callbacks = None  # type: ignore[assignment]
             gc.collect()  # The last attempt's weights are on the device, in reference cycles.
         group.barrier()  # A rank that a signal ended now would cut the export short.
-    if not chief:
-        return Result(None, 0)
-    return Result(chief.run.folder, 128 + signals[0] if signals and not chief.run.result() else 0)
+    was_stopped = signals and chief and not chief.run.result()
+    return Result(folder, 128 + signals[0] if was_stopped else 0)
 
 
 @contextmanager
@@ -118,7 +118,7 @@ def _distributed(
             if rank_info.rank:
                 stack.enter_context(logged_to(None))
             group = stack.enter_context(
-                joined_group(rank_info, job, options.engine, options.devices)
+                joined_group(rank_info, job, options.engine, options.devices, on_failure)
             )
         if group and group.rank:
             nowhere = stack.enter_context(Path(os.devnull).open("w"))

@@ -46,7 +46,10 @@ def _follow(rank: str, size: str, host: str, port: str, gpu: str) -> None:
     # Ctrl-C reaches the whole process group. Until training starts, it is rank 0's to report.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     chief, number = (host, int(port)), int(gpu) if gpu.isdecimal() else None
-    train(None, RankInfo(int(rank), int(size), int(rank), OWN_LAUNCHER, chief, gpu=number))
+    try:
+        train(None, RankInfo(int(rank), int(size), int(rank), OWN_LAUNCHER, chief, gpu=number))
+    except UserError as error:  # From before the workers found each other.
+        raise UserError(f"worker {rank}: {error}") from None
 
 
 if __name__ == "__main__":

@@ -72,6 +72,14 @@ def test_only_a_job_that_was_asked_to_yield_is_requeued(job, status, state, requ
     assert calls("scontrol") == [["requeue", "7"]] * requeued
 
 
+def test_a_task_of_an_array_requeues_only_itself(job, monkeypatch):
+    monkeypatch.setenv("SLURM_ARRAY_JOB_ID", "7")
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "3")
+    fake("srun", f"exit {128 + signal.SIGUSR1}")
+    run(*job, "base")
+    assert "7_3" in calls("squeue")[0] and calls("scontrol") == [["requeue", "7_3"]]
+
+
 @pytest.mark.parametrize(
     ("number", "status", "requeued"),
     [(signal.SIGUSR1, 138, True), (signal.SIGTERM, 1, True), (signal.SIGUSR1, 0, False)],

@@ -7,13 +7,14 @@ from pathlib import Path
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
 from electra.commands.options import add_data_options, data_location
-from electra.config.plan import PRETRAINING
+from electra.config.schema import PRETRAINING
 from electra.data.dataset import Dataset
 from electra.data.mixture import open_dataset
 from electra.report.scores import scores_text, sentences
 from electra.runs.folder import Run
 from electra.runtime.startup import start_tensorflow
 from electra.tasks.pretraining.evaluator import evaluate_weights, held_out_sets
+from electra.tasks.registry import task_of
 from electra.units import parse_count
 
 
@@ -30,8 +31,9 @@ def run(args: argparse.Namespace) -> None:
     plan, checkpoint = source.plan(), source.trained()
     if plan.task != PRETRAINING:
         raise UserError(
-            f"{source.folder} is fine-tuned. Score it with `electra finetune squad` or `glue`, "
-            f"and --eval-only --init-from {source.folder} --dev FILE."
+            f"{source.folder} was {task_of(plan).description}, and `evaluate` is for "
+            "ELECTRA's pretraining. Score a fine-tuned model with `electra finetune squad` or "
+            f"`glue`, and --eval-only --init-from {source.folder} --dev FILE."
         )
     seq_len = parse_count(args.seq_len, "--seq-len") if args.seq_len else plan.phases[0].seq_len
     rows = parse_count(args.rows, "--rows") if args.rows else None

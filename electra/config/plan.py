@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from electra.config.schema import Model, Recipe
+from electra.config.schema import PRETRAINING, Model, Recipe
 
 BudgetUnit = Literal["epochs", "tokens", "steps", "time"]
 
-PRETRAINING = "electra"
 EVALUATION_SHARE = 0.015
 """Of a run's time."""
 

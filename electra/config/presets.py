@@ -22,6 +22,24 @@ PHASES = ("phase1", "phase2")
 MAX_EXTENDS = 16
 
 _PHASE_KEYS = [field.name for field in fields(Phase)]
+_SYNONYMS = {
+    "lr": "learning_rate",
+    "batch_size": "global_batch",
+    "micro_batch_size": "micro_batch",
+    "per_device_train_batch_size": "micro_batch",
+    "max_seq_length": "seq_len",
+    "max_steps": "steps",
+    "warmup_ratio": "warmup_share",
+    "max_grad_norm": "clip_norm",
+    "adam_beta1": "beta1",
+    "adam_beta2": "beta2",
+    "adam_epsilon": "epsilon",
+    "mlm_probability": "mask_prob",
+    "num_hidden_layers": "layers",
+    "num_attention_heads": "heads",
+    "gradient_checkpointing": "recompute",
+    "activation_checkpointing": "recompute",
+}
 _KEYS = [field.name for part in (Job, Model, Recipe) for field in fields(part)]
 
 
@@ -49,6 +67,12 @@ def load_config(preset: str, overrides: Mapping[str, Any] | None = None, name: s
     )
     _check_widths(config.model)
     return config
+
+
+def usual_key(key: str) -> str:
+    """From another letter case, or from Transformers' name for it."""
+    phase, dot, field = key.lower().replace("-", "_").rpartition(".")
+    return f"{phase}{dot}{_SYNONYMS.get(field, field)}"
 
 
 def parse_setting(text: str) -> tuple[str, str]:
@@ -88,7 +112,7 @@ def _flatten(table: Mapping[str, Any], source: str) -> Settings:
     for key, value in table.items():
         entries = value.items() if isinstance(value, dict) else [("", value)]
         for inner, setting in entries:
-            name = f"{key}.{inner}".rstrip(".").lower().replace("-", "_")
+            name = usual_key(f"{key}.{inner}".rstrip("."))
             phase, _, field = name.rpartition(".")
             if name in _KEYS or (phase in PHASES and field in _PHASE_KEYS):
                 specific[name] = setting

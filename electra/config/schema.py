@@ -7,6 +7,8 @@ from annotated_types import Ge, Gt, Le, Lt
 
 Count = Annotated[int, Ge(1), Le(2**53)]
 CountOrZero = Annotated[int, Ge(0), Le(2**53)]
+Width = Annotated[int, Ge(1), Le(2**16)]
+Rows = Annotated[int, Ge(1), Le(2**22)]
 Positive = Annotated[float, Gt(0), Le(1e18)]
 NonNegative = Annotated[float, Ge(0), Le(1e18)]
 Share = Annotated[float, Gt(0), Le(1)]
@@ -14,6 +16,8 @@ Probability = Annotated[float, Ge(0), Lt(1)]
 
 Precision = Literal["amp", "fp32", "tf32", "bf16", "fp16", "fp8"]
 
+PRETRAINING = "electra"
+"""The task of replaced-token detection."""
 POSITION_CHANNELS = 16
 """What the initialisation takes of each width and each head, for the positions."""
 
@@ -22,17 +26,17 @@ POSITION_CHANNELS = 16
 class Model:
     """The two networks. Both have `layers` layers and feed-forwards of four times their width."""
 
-    layers: Count
-    hidden_size: Count
-    heads: Count
-    embedding_size: Count
-    generator_hidden_size: Count | None
-    generator_heads: Count | None
+    layers: Annotated[int, Ge(1), Le(1_000)]
+    hidden_size: Width
+    heads: Width
+    embedding_size: Width
+    generator_hidden_size: Width | None
+    generator_heads: Width | None
     """None in fine-tuning, which has no generator."""
     adamw_rate: Positive
     muon_rate: Positive
     """The peak rates that suit these networks at the smallest planned batch."""
-    max_positions: Count = 512
+    max_positions: Width = 512
 
     def architecture(self) -> dict[str, int | None]:
         return {key: value for key, value in asdict(self).items() if not key.endswith("_rate")}
@@ -69,14 +73,14 @@ class Phase:
     """A stretch of training at one length. The planner fills in whatever is left unset."""
 
     passes: NonNegative
-    reference_seq_len: Count
+    reference_seq_len: Width
     reference_steps: Count
-    reference_batch: Count
+    reference_batch: Rows
     reference_learning_rate: Positive
     reference_warmup_steps: CountOrZero
-    seq_len: Annotated[int, Ge(8)] | None = None
+    seq_len: Annotated[int, Ge(8), Le(2**16)] | None = None
     steps: CountOrZero | None = None
-    global_batch: Count | None = None
+    global_batch: Rows | None = None
     micro_batch: Count | None = None
     learning_rate: Positive | None = None
     warmup_steps: CountOrZero | None = None
@@ -91,7 +95,9 @@ class Job:
     vocab: str
     """What the launcher builds shards with when there are none."""
     recipe: Literal["auto", "reference", "reduced"] = "auto"
-    gpus: Count = 1
+    objective: str = PRETRAINING
+    """A `PretrainTask`'s name in `tasks/registry.py`."""
+    gpus: Width = 1
     precision: Precision = "amp"
     xla: bool | None = None
     """Whether XLA compiles the whole step. Unset, it does on a GPU."""
@@ -100,7 +106,7 @@ class Job:
     compress_gradients: bool = False
     """Whether workers exchange their gradients in float16."""
     seed: Annotated[int, Ge(0), Lt(2**63)] = 42
-    vocab_size: Count | None = None
+    vocab_size: Annotated[int, Ge(1), Le(2**24)] | None = None
     """If set, shards with a vocabulary of another size are refused."""
     init_from: str | None = None
     """A run, a Hugging Face folder or a name on the Hub, whose weights this one starts from."""

@@ -1,5 +1,6 @@
 """What pretraining reads. The planner takes only a dataset's counts, and the loader its rows."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ import numpy as np
 from data_prep import summary
 from data_prep.common.errors import UserError
 from data_prep.manifest import HELD_OUT, TRAIN, Manifest
-from data_prep.records import RowReader
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
 from electra.config.plan import SourcePlan
 from electra.config.schema import Config
 from electra.data.shuffle import Rows, ShuffledRows
+from electra.data.unchanged import ShardFiles, UnchangedRows
 
 DEFAULT_VOCAB_SIZE = 30_522
 
@@ -94,6 +95,7 @@ class Dataset(ABC):
 class ShardDataset(Dataset):
     def __init__(self, shards: Manifest) -> None:
         self.shards, self.fingerprint = shards, shards.fingerprint
+        self._files, self._vocabulary = ShardFiles(shards), functools.cache(shards.vocabulary)
         self.name, self.location = str(shards.folder), Location((shards.folder.resolve(),))
 
     def stats(self) -> CorpusStats:
@@ -109,7 +111,7 @@ class ShardDataset(Dataset):
         return CorpusStats(f"the shards in {self.name}", self.shards.vocab_size, by_length)
 
     def vocabulary(self) -> Vocabulary:
-        return self.shards.vocabulary()
+        return self._vocabulary()
 
     def token_counts(self) -> np.ndarray:
         return self.shards.token_counts()
@@ -117,11 +119,11 @@ class ShardDataset(Dataset):
     def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
         if not (row_set := self.shards.row_set(seq_len, TRAIN)):
             raise UserError(f"{self.name} has no rows of length {seq_len}. Build them again.")
-        return ShuffledRows(RowReader(self.shards, row_set), key)
+        return ShuffledRows(UnchangedRows(self.shards, row_set, self._files), key)
 
     def held_out_rows(self, seq_len: int) -> Rows | None:
         row_set = self.shards.row_set(seq_len, HELD_OUT)
-        return RowReader(self.shards, row_set) if row_set else None
+        return UnchangedRows(self.shards, row_set, self._files) if row_set else None
 
     def summary(self) -> dict[str, Any]:
         return summary.as_json(self.shards)

@@ -20,6 +20,7 @@ from electra.distributed.backends import choose_backend, connect
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.distributed.rank_info import LOOPBACK, OWN_LAUNCHER, RankInfo, gpu_at
 from electra.distributed.rendezvous import (
+    INTERRUPTED,
     ClusterSpec,
     OnFailure,
     PeerWatchdog,
@@ -28,7 +29,6 @@ from electra.distributed.rendezvous import (
     join_rendezvous,
     listen,
     lost,
-    print_failure,
 )
 from electra.runtime import cuda
 from electra.runtime.loading import import_tensorflow, tf
@@ -82,7 +82,11 @@ def started_group(
 
 @contextmanager
 def joined_group(
-    rank_info: RankInfo, job: Job, backend: str | None, devices: Sequence[int] | None
+    rank_info: RankInfo,
+    job: Job,
+    backend: str | None,
+    devices: Sequence[int] | None,
+    on_failure: OnFailure,
 ) -> Iterator[ProcessGroup]:
     """For a process that the chief or another launcher started."""
     import_tensorflow()
@@ -96,7 +100,7 @@ def joined_group(
         backend = choose_backend(backend, rank_info)
         cluster, sockets = host_rendezvous(listen(*rank_info.chief), rank_info.size, backend)
     # After the rendezvous, so that a device that is refused ends the other workers too.
-    with _failing_together(rank_info, sockets, print_failure):
+    with _failing_together(rank_info, sockets, on_failure):
         if rank_info.launcher != OWN_LAUNCHER:
             use_gpu(gpu_at(rank_info, gpus_for(job, devices)))
         elif rank_info.gpu is None:
@@ -145,7 +149,7 @@ def _failing_together(
         cause = cuda.first_line(error)
         watchdog.fail(f"{lost('The link to the other workers')} The cause: {cause}")
     except KeyboardInterrupt:
-        watchdog.fail(None if rank_info.rank else "Interrupted.", 128 + signal.SIGINT)
+        watchdog.fail(None if rank_info.rank else INTERRUPTED, 128 + signal.SIGINT)
     except Exception:
         watchdog.fail(f"{who}{traceback.format_exc()}")
     watchdog.close()

@@ -24,6 +24,7 @@ PATIENCE_SECONDS = 600
 LONGEST_LINE = 2**20
 # A host that vanishes closes nothing. These give up on it after 10 + 4 × 5 seconds.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
+INTERRUPTED = "Interrupted."
 _DONE, _FAILED = b"d", b"f"
 
 
@@ -41,7 +42,8 @@ OnFailure = Callable[[UserError], None]
 
 def print_failure(error: UserError) -> None:
     """Past `sys.stderr`, which on ranks other than 0 leads nowhere."""
-    os.write(real_stderr(), f"error: {error}\n".encode(errors="backslashreplace"))
+    line = INTERRUPTED if str(error) == INTERRUPTED else f"error: {error}"
+    os.write(real_stderr(), f"{line}\n".encode(errors="backslashreplace"))
 
 
 class PeerWatchdog:

@@ -43,6 +43,8 @@ class PlainNetwork:
             outputs = {"last_hidden_state": by_token(hidden)}
             if "classifier.out_proj.weight" in weights:
                 outputs["logits"] = label_logits(encoder, by_token(hidden)[:, 0], keys)
+            elif "classifier.weight" in weights and "electra.pooler.dense.weight" not in weights:
+                outputs["logits"] = by_token(encoder.dense("classifier", hidden))
             elif "qa_outputs.weight" in weights:
                 logits = by_token(encoder.dense("qa_outputs", hidden))
                 outputs["start_logits"], outputs["end_logits"] = tf.unstack(logits, axis=2)

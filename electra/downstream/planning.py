@@ -6,7 +6,7 @@ from typing import Any
 
 from data_prep.common.errors import UserError, unknown_name
 from electra.config.plan import Budget, FinetuneConfig, PhasePlan, Plan
-from electra.config.presets import Settings, load_config
+from electra.config.presets import Settings, load_config, usual_key
 from electra.config.schema import Config, Model
 from electra.data.examples import Examples
 from electra.data.packing import Packing
@@ -42,7 +42,7 @@ SMALL_DEV_SHARE = 1 / 3
 def fine_tuning_config(name: str, settings: Settings) -> Config:
     """It names no machine of its own, so a run takes what it finds."""
     for key in settings:
-        if key.lower().replace("-", "_") not in KEYS:
+        if usual_key(key) not in KEYS:
             raise unknown_name("key for fine-tuning", key, KEYS)
     config = load_config("tiny", settings, name)
     defaults: dict[str, Any] = {k: v for k, v in RECIPE.items() if k not in config.asked}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from data_prep.common.errors import UserError
-from electra.config.plan import PRETRAINING, Plan
-from electra.config.schema import Config
+from electra.config.plan import Plan
+from electra.config.schema import PRETRAINING, Config
 from electra.data.dataset import Dataset
 from electra.hub.pretrained import Pretrained, open_generator, open_model, own_folder
 from electra.model import layout

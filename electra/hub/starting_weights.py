@@ -4,18 +4,22 @@ from pathlib import Path
 
 from data_prep.common.errors import UserError
 from electra.config.plan import Plan
+from electra.config.schema import PRETRAINING
 from electra.data.dataset import Dataset
 from electra.hub.continuing import continued_weights, is_foreign, open_pair, own_embeddings
 from electra.hub.pretrained import account
 from electra.model import layout
-from electra.model.init import Arrays, initial_weights
+from electra.model.init import Arrays
 from electra.progress import announce
 from electra.runs.folder import Run, check_same_vocabulary
+from electra.tasks.registry import pretrain_task_of
 
 
 def starting_weights(plan: Plan, dataset: Dataset, init_from: str | None) -> Arrays:
     if init_from is None:
-        return initial_weights(plan.model, plan.recipe_settings, dataset.token_counts(), plan.seed)
+        return pretrain_task_of(plan).initial_weights(dataset)
+    if plan.task != PRETRAINING:
+        raise UserError(f"The objective {plan.task} starts from random weights. Drop --init-from.")
     if not is_foreign(init_from):
         weights = _of_run(plan, dataset, Run(Path(init_from)))
         announce(account(init_from, weights, (), ()))

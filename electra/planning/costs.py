@@ -39,9 +39,8 @@ def shipped_sizes() -> dict[str, int]:
 
 def flops_per_row(plan: Plan, seq_len: int) -> float:
     """Forward and backward: six for each use of a weight in a product, plus attention."""
-    model = plan.model
     per_token = 0.0
-    for network in layout.networks(model, plan.vocab_size).values():
+    for network in task_of(plan).networks().values():
         per_token += 6 * _layer_weights(network.layers, network.width)
         per_token += 12 * network.layers * network.width * seq_len
         if network.embedding_size != network.width:
@@ -51,7 +50,7 @@ def flops_per_row(plan: Plan, seq_len: int) -> float:
 
 def fuses_attention(plan: Plan, hardware: Hardware) -> bool:
     """Whether a run would try cuDNN's attention. bfloat16 came with Ampere, as that did."""
-    device, networks = hardware.device, layout.networks(plan.model, plan.vocab_size).values()
+    device, networks = hardware.device, task_of(plan).networks().values()
     head_sizes = {network.width // network.heads for network in networks}
     return (
         hardware.fused_attention is not False
@@ -76,7 +75,7 @@ def bytes_per_row(plan: Plan, seq_len: int, hardware: Hardware, recompute: bool 
     # A score's softmax is kept for the backward pass, and so is its copy after dropout.
     scores_kept = 0 if is_fused else 2 if dropout or not hardware.xla else 1
     states = []
-    for network in layout.networks(plan.model, plan.vocab_size).values():
+    for network in task_of(plan).networks().values():
         layer = SAVED_STATES * network.width + scores_kept * network.heads * seq_len
         # Recomputing keeps each layer's input, and one layer's states and their gradients.
         again = network.layers * network.width + 2 * layer

@@ -159,8 +159,9 @@ def _estimate_reasons(plan: Plan, expected: Estimate) -> Iterator[str]:
             f"less on long rows, give {speeds}. `--measure` times real steps on this machine."
         )
     yield (
-        f"It includes {format_duration(expected.start_up_seconds)} to start and compile, and "
-        f"{format_duration(expected.other_seconds(plan))} to evaluate, save and export."
+        f"Besides its steps, the run takes {format_duration(expected.start_up_seconds)} to start "
+        f"and compile, and {format_duration(expected.other_seconds(plan))} to evaluate, save and "
+        "export."
     )
     yield (
         f"The run needs about {max(0.1, _memory_bytes(plan, expected) / 1e9):.1f} GB on each "

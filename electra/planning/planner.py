@@ -97,6 +97,7 @@ def plan_budget(
         may_restart=config.job.recipe == "auto" and not rate_is_set,
         reasons=tuple(reasons),
         time_limit=budget.amount if budget and budget.unit == "time" else None,
+        task=config.job.objective,
         sources=corpus.sources,
     )
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from annotated_types import Gt, MinLen
 from pydantic import TypeAdapter
 
-from electra.config.plan import PRETRAINING, with_task
+from electra.config.plan import with_task
+from electra.config.schema import PRETRAINING
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ class ScoresView:
         return (self.snapshot.plan.fine_tuning or {}).get("name", self.snapshot.plan.task)
 
     def title(self) -> str:
-        return f"Fine-tuning on {self.task_name}"
+        kind = "Fine-tuning" if self.snapshot.plan.fine_tuning else "Pretraining"
+        return f"{kind} on {self.task_name}"
 
     def subject(self) -> str:
         """Runs with the same one have scores that compare."""

@@ -27,11 +27,10 @@ from electra.hub.continuing import (
     open_pair,
     vocabulary_for,
 )
-from electra.model.init import initial_weights
 from electra.planning.estimate import Estimate, estimate, fit_to_time, plan_run, plan_warnings
 from electra.planning.micro_batch import replicas_fill_cores
 from electra.runtime import startup
-from electra.tasks.registry import task_of
+from electra.tasks.registry import pretrain_task_of
 from electra.training.build import build_trainer
 from electra.units import parse_amount, parse_count, parse_duration
 
@@ -99,6 +98,7 @@ class PlanRequest:
 
     def plan(self, dataset: Dataset, hardware: Hardware) -> Plan:
         plan = plan_run(self._continuing or self.config, dataset.stats(), self.budget, hardware)
+        pretrain_task_of(plan)  # This refuses the name of a fine-tuning task.
         if not (self._continuing and plan.recipe == "reduced"):
             return plan
         return replace(plan, reasons=(*plan.reasons, REASON.format(self.config.job.init_from)))
@@ -124,10 +124,8 @@ class PlanRequest:
         """Go through a run's whole start-up, so that its length is measured too."""
         hardware = expected.hardware
         startup.start_on(hardware, replicas_fill_cores(plan, hardware, expected.micro_batches))
-        weights = initial_weights(
-            plan.model, plan.recipe_settings, dataset.token_counts(), plan.seed
-        )
-        measured = build_trainer(task_of(plan), dataset, weights, expected).measured
+        task = pretrain_task_of(plan)
+        measured = build_trainer(task, dataset, task.initial_weights(dataset), expected).measured
         if hardware.count > 1:
             warn(f"one of the {hardware.count} devices was timed, so the all-reduce is left out.")
         return replace(measured, start_up_seconds=time.monotonic() - self.started)

@@ -13,7 +13,7 @@ from electra.config.plan import Plan
 from electra.config.schema import Recipe
 from electra.data.loader import Loader
 from electra.distributed.process_group import ProcessGroup
-from electra.model.layout import Network, Shapes, Weights
+from electra.model.layout import Network, Shapes, Weights, networks
 from electra.model.options import EncoderOptions
 from electra.runtime.loading import tf
 
@@ -87,6 +87,10 @@ class Task(ABC):
     @abstractmethod
     def weight_shapes(self) -> Shapes: ...
 
+    def networks(self) -> dict[str, Network]:
+        """The encoders that each row goes through, for the costs in time and memory."""
+        return networks(self.plan.model, self.plan.vocab_size)
+
     def head_flops(self, seq_len: int) -> float:
         """For a row, forward and backward, beyond the encoders'."""
         return 0.0
@@ -110,7 +114,7 @@ class Task(ABC):
     def loader(self, data: Any, rank: int, world_size: int) -> Loader: ...
 
     @abstractmethod
-    def evaluator(self, data: Any, model: Evaluated) -> Evaluator: ...
+    def evaluator(self, data: Any, model: Evaluated) -> Evaluator | None: ...
 
     def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:
         """Whether starting again at a lower learning rate may help."""

@@ -1,11 +1,13 @@
 """Every task, by the name that a plan gives it."""
 
 from data_prep.common.errors import unknown_name
-from electra.config.plan import PRETRAINING, Plan
+from electra.config.plan import Plan
+from electra.config.schema import PRETRAINING
 from electra.tasks.base import Task
 from electra.tasks.classification import Classification
 from electra.tasks.finetuning.head import Head
 from electra.tasks.finetuning.task import FinetuneTask
+from electra.tasks.pretraining.base import PretrainTask
 from electra.tasks.pretraining.task import Pretraining
 from electra.tasks.question_answering import JointQuestionAnswering, QuestionAnswering
 from electra.tasks.token_classification import TokenClassification
@@ -34,3 +36,10 @@ def head_class(name: str) -> type[Head]:
     if name not in heads:
         raise unknown_name("head", name, heads)
     return heads[name]
+
+
+def pretrain_task_of(plan: Plan) -> PretrainTask:
+    objectives = {key: each for key, each in TASKS.items() if issubclass(each, PretrainTask)}
+    if plan.task not in objectives:
+        raise unknown_name("objective", plan.task, objectives)
+    return objectives[plan.task](plan)

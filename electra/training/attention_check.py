@@ -13,7 +13,6 @@ from data_prep.common.console import warn
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
-from electra.model import layout
 from electra.model.encoder import PADDING_SCORE
 from electra.model.fusion import compiled
 from electra.model.layer import cudnn_attention, plain_attention
@@ -22,6 +21,7 @@ from electra.planning import costs
 from electra.runtime.cuda import first_line
 from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES
+from electra.tasks.registry import task_of
 from electra.training.attention_cases import Shape, agree, random_inputs
 
 COMPARED_ROWS = 4_096
@@ -55,7 +55,7 @@ def shapes_of(plan: Plan, micro_batches: Sequence[int]) -> list[Shape]:
             rows, phase.seq_len, each.heads, each.width
         )
         for phase, rows in zip(plan.phases, micro_batches, strict=True)
-        for each in layout.networks(plan.model, plan.vocab_size).values()
+        for each in task_of(plan).networks().values()
     }
     return list(shapes.values())
 

@@ -125,7 +125,7 @@ class Monitor(Callback):
         parts = [
             f"ETA {format_duration(left)}",
             f"phase {phase.number}",
-            f"step {done:,.{2 if done % 1 else 0}f}/{plan.steps:,}",
+            f"step {int(done):,}/{plan.steps:,}",
             f"{format_amount(tokens_per_second)} tokens/s",
         ]
         shown = self._trainer.task.progress_formats

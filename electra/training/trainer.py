@@ -40,7 +40,7 @@ class Callback:
     def on_step_end(self, step: Step) -> None: ...
 
     def on_interrupt(self) -> None:
-        """A signal has stopped the run between two steps."""
+        """A signal, or data that cannot be read, has stopped the run between two steps."""
 
 
 @dataclass
@@ -74,7 +74,11 @@ class Trainer:
                 callback.on_step_start(step)
 
             micro_batch = self.measured.micro_batches[index]
-            batch = self.module.load(self.loader.batch(phase, n), micro_batch, lr)
+            try:
+                batch = self.module.load(self.loader.batch(phase, n), micro_batch, lr)
+            except (UserError, OSError):  # The data is at fault, so the steps so far are kept.
+                self._interrupt(callbacks)
+                raise
             for done in range(1, batch.micro_batches + 1):
                 if should_stop():
                     return self._interrupt(callbacks)

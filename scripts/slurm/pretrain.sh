@@ -59,11 +59,14 @@ fi
 [[ $told_to_stop || $status == "$stopped_by_usr1" || $status == "$stopped_by_term" ]] ||
     exit "$status"
 
+# One task of an array has the array's own id, which would name all of them.
+job=$SLURM_JOB_ID
+[[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
 # A job that is no longer running was cancelled, which must stand, or Slurm has requeued it already.
-[[ $(squeue --noheader --jobs "$SLURM_JOB_ID" --format %T) == RUNNING ]] || exit "$status"
+[[ $(squeue --noheader --jobs "$job" --format %T) == RUNNING ]] || exit "$status"
 ((restarts < most_restarts)) ||
     fail "the job has restarted $restarts times, and stops here. If it makes no headway, give" \
         "sbatch a longer --time. The same sbatch command resumes."
-echo "Requeueing job $SLURM_JOB_ID." >&2
-scontrol requeue "$SLURM_JOB_ID" || fail "Slurm refused to requeue. The same sbatch command resumes."
+echo "Requeueing job $job." >&2
+scontrol requeue "$job" || fail "Slurm refused to requeue. The same sbatch command resumes."
 exit "$status"

@@ -108,3 +108,12 @@ def test_an_interrupted_call_saves_and_either_way_resumes(shards, micro_preset, 
     assert saved > 0 and (run.folder, run.finished, run.step) == (folder, False, saved + 2)
     words = ["pretrain", micro_preset, "--data", shards.folder, "--steps=3e3", "--stop-after=1"]
     assert f"Resuming from step {run.step:,}" in electra(*words)[1]
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [("subset", {"seed": "x"}), ("build", {"held_out": "x"}), ("build", {"seq_lens": ()})],
+)
+def test_a_value_of_the_wrong_kind_is_a_users_error(function, argument):
+    with pytest.raises(api.UserError, match=r"^--(seed|held-out|seq-len) "):
+        getattr(api, function)(SAMPLE_DUMP, **argument)

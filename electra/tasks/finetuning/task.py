@@ -40,7 +40,7 @@ class FinetuneTask(Task):
 
     @property
     def network(self) -> layout.Network:
-        return layout.networks(self.plan.model, self.plan.vocab_size)["discriminator"]
+        return self.networks()["discriminator"]
 
     @property
     def description(self) -> str:

@@ -88,7 +88,7 @@ class ElectraEvaluator:
         recipe = replace(plan.recipe_settings, dropout=0.0)
         self._loss = ElectraLoss(plan.model, recipe, model.dtype, model.options)
         self._sets = {each: self._own_micro_batches(each, model.micro_batch) for each in held_out}
-        self.micro_batches = self._sets[held_out[0]]
+        self.micro_batches = [part for parts in self._sets.values() for part in parts]
         self.forward = with_weights(self._forward, model.read_weights, model.xla)
 
     def __call__(self) -> dict[str, float]:
@@ -118,7 +118,7 @@ class ElectraEvaluator:
     def _totals(self, held_out: HeldOut) -> dict[str, np.ndarray]:
         """Each is a mean over the set, whatever its size."""
         parts = call_each(self.forward, self._sets[held_out])
-        if self._sets[held_out] is self.micro_batches:
+        if held_out is next(iter(self._sets)):
             own = worker_rows(held_out.rows, 0, self._group.world_size)  # Only rank 0 writes.
             self._first_rows = take_rows(held_out.batch, 0, min(own.stop, SAMPLE_ROWS))
             self._seen = [

@@ -7,39 +7,40 @@ from typing import ClassVar
 
 import numpy as np
 
-from data_prep.common.errors import UserError
-from electra.data.dataset import Dataset, Location
-from electra.data.loader import PretrainLoader
+from electra.data.dataset import Dataset
 from electra.data.masking import mask_slots
-from electra.data.mixture import open_dataset
-from electra.distributed.process_group import ProcessGroup
 from electra.model import layout
+from electra.model.init import Arrays, initial_weights
 from electra.model.options import EncoderOptions
 from electra.runtime.loading import tf
-from electra.tasks.base import Evaluated, Export, Scores, Task
+from electra.tasks.base import Evaluated, Export, Scores
 from electra.tasks.pretraining import metrics, verdict
+from electra.tasks.pretraining.base import PretrainTask
 from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets
 from electra.tasks.pretraining.loss import ElectraLoss
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
 
 
-class Pretraining(Task):
+class Pretraining(PretrainTask):
     export_folders = tuple(ARCHITECTURES)
     report_view = "electra"
     progress_formats: ClassVar = {
         "masked_lm_loss": "generator {:.2f}",
         "disc_loss": "discriminator {:.3f}",
     }
-    has_one_text_a_row = True
     description = "pretrained by replaced-token detection"
 
     def weight_shapes(self) -> layout.Shapes:
         shared = self.plan.recipe_settings.embeddings == "shared"
         return layout.stored_shapes(self.plan.model, self.plan.vocab_size, shared)
 
+    def initial_weights(self, data: Dataset) -> Arrays:
+        plan = self.plan
+        return initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
+
     def head_flops(self, seq_len: int) -> float:
-        generator, discriminator = layout.networks(self.plan.model, self.plan.vocab_size).values()
+        generator, discriminator = self.networks().values()
         per_mask = 6 * generator.embedding_size * (generator.width + generator.vocab_size)
         masks = mask_slots(seq_len, self.plan.recipe_settings.mask_prob)
         return seq_len * 6 * discriminator.width**2 + masks * per_mask
@@ -53,17 +54,6 @@ class Pretraining(Task):
     def training_metrics(self, sums: Mapping[str, np.ndarray], updates: int) -> dict[str, float]:
         return metrics.training_metrics(sums, updates)
 
-    def share(self, data: Dataset | None, group: ProcessGroup) -> Dataset:
-        own = (data.location, data.fingerprint) if data else (Location(), "")
-        location, fingerprint = group.broadcast_object(own, tuple[Location, str])
-        data = data or open_dataset(location)
-        if data.fingerprint != fingerprint:
-            raise UserError(f"{data.name} holds other shards here than on worker 0. Copy those.")
-        return data
-
-    def loader(self, data: Dataset, rank: int, world_size: int) -> PretrainLoader:
-        return PretrainLoader(self.plan, data, rank, world_size)
-
     def evaluator(self, data: Dataset, model: Evaluated) -> ElectraEvaluator:
         held_out = held_out_sets(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
         return ElectraEvaluator(self.plan, held_out, model)
@@ -75,7 +65,7 @@ class Pretraining(Task):
         by_role = layout.split_by_network(weights)
         return {
             role: Export(ARCHITECTURES[role], network, by_role[role], {})
-            for role, network in layout.networks(self.plan.model, self.plan.vocab_size).items()
+            for role, network in self.networks().items()
         }
 
     scores_line = staticmethod(verdict.one_line)

@@ -15,7 +15,7 @@ QUICKLY = ("--seconds", "0.01", "--json")
 def on_a_made_up_gpu(monkeypatch, card, step_seconds, largest=10**9):
     """`step_seconds(precision, micro_batch)` stands in for the process that measures."""
 
-    def apart(bench):
+    def in_subprocess(bench):
         hardware = Hardware.of(gpu(card), 1, bench.precision, bench.job.xla)
 
         def call(words):
@@ -30,7 +30,7 @@ def on_a_made_up_gpu(monkeypatch, card, step_seconds, largest=10**9):
 
         return nullcontext(call)
 
-    monkeypatch.setattr(survey, "apart", apart)
+    monkeypatch.setattr(survey, "in_subprocess", in_subprocess)
 
 
 def test_the_best_setting_is_the_fastest_that_fits_and_gives_that_plan(electra, monkeypatch):

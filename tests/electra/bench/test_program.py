@@ -29,7 +29,10 @@ pytestmark = pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="2.17 s
 
 
 def outside_xla(function, arguments):
-    return {op.type for op in function.get_concrete_function(*arguments).graph.get_operations()}
+    traced = function.get_concrete_function(*arguments)
+    if "_XlaMustCompile" in traced.function_def.attr:
+        return set()
+    return {op.type for op in traced.graph.get_operations()}
 
 
 def on_zeros(settings, dtype=tf.float32, options=PLAIN):

@@ -71,3 +71,15 @@ def test_a_bad_file_is_named(content, message):
     Path("mine.toml").write_bytes(content)
     with pytest.raises(UserError, match=message):
         load_config("mine.toml")
+
+
+def test_transformers_names_for_keys_mean_the_same():
+    usual = load_config("tiny", {"LR": "1e-3", "phase2.batch-size": "4", "mlm_probability": "0.2"})
+    ours = {"learning_rate": "1e-3", "phase2.global_batch": "4", "mask_prob": "0.2"}
+    assert usual == load_config("tiny", ours)
+
+
+@pytest.mark.parametrize("key", ["layers", "hidden_size", "global_batch", "gpus", "max_positions"])
+def test_a_huge_number_is_refused_with_its_limit(key):
+    with pytest.raises(UserError, match=f"{key} cannot be '1e12'.* less than or equal to"):
+        load_config("tiny", {key: "1e12"})

@@ -89,7 +89,7 @@ def test_a_v100_chosen_by_its_number_trains_in_fp16(machine, pretrain):
 
 
 def test_an_h100_trains_in_fp8_with_fused_attention_under_an_a100s_preset(machine, pretrain):
-    dump = "--xla_dump_to=hlo --xla_dump_hlo_as_text --xla_dump_hlo_module_re=accumulate"
+    dump = "--xla_dump_to=hlo --xla_dump_hlo_as_text --xla_dump_hlo_module_re=forward_backward"
     options = "--precision", "fp8", "--set", "fused_attention=true"
     assert exported(machine("h", 550, *pretrain, *options, XLA_FLAGS=dump))["precision"] == "fp8"
     (program,) = (each.read_text() for each in Path("hlo").glob("*after_optimizations.txt"))

@@ -14,24 +14,23 @@ from tests.electra.support import MICRO_MODEL, busy_weights, recipe
 NAME = "generator.electra.encoder.layer.0"
 
 
-def layer_gradients():
+def layer_gradients(options):
     weights = busy_weights(MICRO_MODEL, recipe())
     own = {name: tf.constant(values) for name, values in weights.items() if name.startswith(NAME)}
     hidden, upstream = tf.unstack(tf.random.stateless_normal([2, 4 * 16, 32], [0, 0]))
     keys = tf.constant(np.arange(12).reshape(3, 4), tf.uint32)
     with tf.GradientTape() as tape:
         tape.watch([hidden, own])
-        output = layer.run_layer(hidden, own, NAME, 2, tf.zeros([4, 1, 1, 16]), keys, 0.1)
+        output = layer.run_layer(hidden, own, NAME, 2, tf.zeros([4, 1, 1, 16]), keys, 0.1, options)
     return [output, *tf.nest.flatten(tape.gradient(output, [hidden, own], upstream))]
 
 
 def test_gradients_with_dropout_are_the_derived_ones_whether_kept_or_recomputed():
     with unfused():
-        derived = layer_gradients()
+        derived = layer_gradients(EncoderOptions())
     for options in (EncoderOptions(), EncoderOptions(activation_checkpointing=True)):
-        with options.applied():
-            for found, expected in zip(layer_gradients(), derived, strict=True):
-                np.testing.assert_allclose(found, expected, atol=2e-5, rtol=1e-4)
+        for found, expected in zip(layer_gradients(options), derived, strict=True):
+            np.testing.assert_allclose(found, expected, atol=2e-5, rtol=1e-4)
 
 
 def test_the_fitted_slope_of_gelu_is_within_the_rounding_of_bfloat16():

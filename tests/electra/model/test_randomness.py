@@ -14,7 +14,7 @@ def test_dropout_keeps_the_mean_and_is_independent_between_rows_streams_and_neig
     first, second = (noise.dropout(ones, noise.fork(keys(8), n), 0.1).numpy() for n in (0, 1))
     assert abs((first == 0).mean() - 0.1) < 0.003
     assert abs(first.mean() - 1) < 0.003
-    series = np.concatenate([first, second, np.cluster(first, 1, axis=1)])
+    series = np.concatenate([first, second, np.roll(first, 1, axis=1)])
     assert np.abs(np.corrcoef(series) - np.eye(24)).max() < 0.02
 
 
