@@ -69,7 +69,7 @@ def train(
     signals: Signals = []
     with _distributed(request, rank_info, on_failure, signals) as (group, chief):
         spec = group.broadcast_object(chief and chief.plan(group), RunSpec | None)
-        folder = Path(group.broadcast_object(chief and str(chief.run.folder), str))
+        folder = Path(group.broadcast_object(str(chief.run.folder) if chief else "", str))
         while spec:  # There is none for a run that is complete.
             try:
                 trainer = _build(spec, group, chief)

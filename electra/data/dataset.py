@@ -1,6 +1,5 @@
 """What pretraining reads. The planner takes only a dataset's counts, and the loader its rows."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -95,7 +94,8 @@ class Dataset(ABC):
 class ShardDataset(Dataset):
     def __init__(self, shards: Manifest) -> None:
         self.shards, self.fingerprint = shards, shards.fingerprint
-        self._files, self._vocabulary = ShardFiles(shards), functools.cache(shards.vocabulary)
+        self._files = ShardFiles(shards)
+        self._vocabulary: Vocabulary | None = None
         self.name, self.location = str(shards.folder), Location((shards.folder.resolve(),))
 
     def stats(self) -> CorpusStats:
@@ -111,7 +111,8 @@ class ShardDataset(Dataset):
         return CorpusStats(f"the shards in {self.name}", self.shards.vocab_size, by_length)
 
     def vocabulary(self) -> Vocabulary:
-        return self._vocabulary()
+        self._vocabulary = self._vocabulary or self.shards.vocabulary()
+        return self._vocabulary
 
     def token_counts(self) -> np.ndarray:
         return self.shards.token_counts()

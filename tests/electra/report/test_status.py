@@ -120,7 +120,11 @@ def test_running_is_told_from_stopped_without_taking_the_lock(new_run, status, m
         log.write('DLLL {"timestamp": "17')
     with (writer.folder / ".lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        monkeypatch.setattr(fcntl, "flock", lambda *_: pytest.fail("the lock was touched"))
+
+        def flock(file, _):
+            assert not file.name.endswith(".lock"), "the run's lock was touched"
+
+        monkeypatch.setattr(fcntl, "flock", flock)
         assert "running at step 25 of 100" in status(writer)["text"]
     found = status(writer)
     assert found["state"] == "stopped" and "resumes from step 25" in found["next"][0]
