@@ -11,8 +11,6 @@ from electra.config.schema import Config, Model
 from electra.data.examples import Examples
 from electra.data.packing import Packing
 from electra.hub.pretrained import Pretrained
-from electra.model import layout
-from electra.model.init import PUBLISHED_DEVIATION
 from electra.planning import rules
 from electra.tasks.registry import head_class
 from electra.units import counted
@@ -33,8 +31,6 @@ KEYS = (
     *("seed", "init_from", "log_every", "save_every"),
 )
 BATCH = 32
-LARGE_WORD_DEVIATION = 0.1
-"""About twice that of BERT's word table. The reduced recipe grows its table well past this."""
 SMALL_DEV_SHARE = 1 / 3
 """A development set of up to this share of the training set is scored after every epoch."""
 
@@ -49,16 +45,6 @@ def fine_tuning_config(name: str, settings: Settings) -> Config:
     recipe = replace(config.recipes["reference"], **defaults)
     asked = {key: value for key, value in config.asked.items() if not key.startswith("phase2.")}
     return replace(config, recipes={"fine-tuning": recipe}, asked=asked)
-
-
-def suited_to_word_table(config: Config, model: Pretrained) -> Config:
-    """Adam's steps have one size, so large embeddings would hardly move at the usual rate."""
-    deviation = float(model.weights[layout.WORD_EMBEDDINGS].std())
-    if deviation <= LARGE_WORD_DEVIATION or "word_rate_gain" in config.asked:
-        return config
-    gain = float(round(deviation / PUBLISHED_DEVIATION))
-    recipes = {name: replace(each, word_rate_gain=gain) for name, each in config.recipes.items()}
-    return replace(config, recipes=recipes)
 
 
 def plan_fine_tuning(

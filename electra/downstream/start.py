@@ -6,6 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from data_prep.common.errors import UserError
 from electra.config.plan import FinetuneConfig, Plan
+from electra.hub.embedding_scale import at_ordinary_scale
 from electra.hub.pretrained import Pretrained, account
 from electra.model import layout
 from electra.model.init import Arrays, random_weights
@@ -72,4 +73,6 @@ def task_weights(plan: Plan, model: Pretrained, at_random: bool) -> Arrays:
     same_head = ours and theirs and (ours.head, ours.labels) == (theirs.head, theirs.labels)
     loaded = weights.keys() if same_head else layout.encoder_shapes(model.network).keys()
     announce(account(model.name, loaded, weights.keys() - loaded, model.weights.keys() - loaded))
-    return weights | {name: model.weights[name] for name in loaded}
+    weights |= {name: model.weights[name] for name in loaded}
+    # A gain on the word table's rate is meant for the table as it is stored.
+    return at_ordinary_scale(weights) if plan.recipe_settings.word_rate_gain == 1 else weights

@@ -15,6 +15,7 @@ from data_prep.common.files import atomic_write, write_json
 from data_prep.vocab import Vocabulary
 from data_prep.vocab.tokenizer_files import tokenizer_files
 from electra.config.plan import Plan
+from electra.hub.embedding_scale import at_ordinary_scale
 from electra.model import layout
 from electra.model.layout import Network
 from electra.tasks.registry import TASKS, task_of
@@ -67,7 +68,7 @@ def export_networks(
         if (folder / SAVED_MODEL).exists():  # It holds the weights that are being replaced.
             shutil.rmtree(folder / SAVED_MODEL)
         with atomic_write(folder / "model.safetensors") as file:
-            file.write(save(weights, {"format": "pt"}))
+            file.write(save(at_ordinary_scale(weights), {"format": "pt"}))
         vocabulary.write(folder / "vocab.txt")
         for name, content in tokenizer_files(vocabulary, plan.model.max_positions).items():
             write_json(folder / name, content)

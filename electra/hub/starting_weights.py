@@ -21,9 +21,12 @@ def starting_weights(plan: Plan, dataset: Dataset, init_from: str | None) -> Arr
     if plan.task != PRETRAINING:
         raise UserError(f"The objective {plan.task} starts from random weights. Drop --init-from.")
     if not is_foreign(init_from):
-        weights = _of_run(plan, dataset, Run(Path(init_from)))
-        announce(account(init_from, weights, (), ()))
-        return weights
+        theirs = _of_run(plan, dataset, Run(Path(init_from)))
+        # The two recipes may differ in their further heads.
+        new = pretrain_task_of(plan).initial_weights(dataset)
+        loaded = new.keys() & theirs.keys()
+        announce(account(init_from, loaded, new.keys() - loaded, theirs.keys() - loaded))
+        return new | {name: theirs[name] for name in loaded}
 
     generator, model = open_pair(init_from)
     check_same_vocabulary(model.name, model.vocabulary, dataset)

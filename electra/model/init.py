@@ -3,7 +3,8 @@
 `published` is the paper's initialisation. On a small budget it learns nothing beyond token
 frequencies, since attention takes too long to find the neighbouring words. `neighbours` sets a few
 channels aside for position, starts heads on the words next door, and starts both outputs at their
-base rates. Only starting values differ, so both give a plain `ElectraModel`.
+base rates. For the match loss, it starts one head on equal tokens. Only starting values differ, so
+both give a plain `ElectraModel`.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,7 @@ FREQUENCIES = np.geomspace(2.0, 0.05, POSITION_CHANNELS // 2)
 POSITION_AMPLITUDE = 0.3
 WORD_DEVIATION = 0.05
 NEIGHBOUR_OFFSETS = (-1, 1, -2, 2)
+EQUAL_TOKEN_SCORE = 10.0
 GENERATOR_HEAD_GAIN = 0.5
 DETECTOR_WEIGHT = 0.5
 """Over the square root of the width."""
@@ -35,14 +37,17 @@ _POSITION = slice(POSITION_CHANNELS)
 def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed: int) -> Arrays:
     """`token_counts` says how often each id of the vocabulary occurs in the training text."""
     vocab_size = len(token_counts)
-    shapes = layout.stored_shapes(model, vocab_size, recipe.embeddings == "shared")
+    shapes = layout.stored_shapes(model, vocab_size, recipe)
     if recipe.init == "published":
         weights = random_weights(shapes, seed)
     else:
         weights = random_weights(shapes, seed, partial(_deviation, layers=model.layers))
         _reserve_position_channels(weights)
         for role, network in layout.networks(model, vocab_size).items():
-            _aim_heads_at_neighbours(weights, role, network)
+            matches = role == "discriminator" and recipe.match_weight > 0 and network.heads > 1
+            _aim_heads_at_neighbours(weights, role, network, network.heads - matches)
+            if matches:
+                _aim_last_head_at_equal_tokens(weights, role, network, seed)
         _start_outputs_at_base_rates(weights, token_counts, recipe.mask_prob)
     if recipe.embeddings == "disentangled":
         for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
@@ -88,7 +93,9 @@ def _deviation(name: str, shape: tuple[int, ...], layers: int) -> float:
     elif name.endswith("discriminator_predictions.dense.weight"):
         # A misfit is a product of a word and its context, which needs GELU's bend from the start.
         gain = 1.5
-    elif name.endswith("dense_prediction.weight"):
+    elif name.endswith(f"{layout.SUMMARY_HEAD}.weight"):
+        gain = 0.1
+    elif name.endswith(("dense_prediction.weight", f"{layout.MATCH_HEAD}.weight")):
         gain = DETECTOR_WEIGHT
     elif name.endswith("output.dense.weight"):
         # Together the layers add as much to the stream as two would, whatever their number.
@@ -126,15 +133,26 @@ def _reserve_position_channels(weights: Arrays) -> None:
             values[:, _POSITION] = 0
 
 
-def _aim_heads_at_neighbours(weights: Arrays, role: str, network: Network) -> None:
+def _aim_heads_at_neighbours(weights: Arrays, role: str, network: Network, heads: int) -> None:
     """Keys carry position t and queries t + offset, so a head's score peaks at that offset."""
     head_size = network.width // network.heads
     for index in range(network.layers):
         attention = f"{role}.{layout.layer_name(index)}.attention.self"
-        for head, offset in enumerate(neighbour_offsets(index, network.heads)):
+        for head, offset in enumerate(neighbour_offsets(index, heads)):
             block = slice(head * head_size, head * head_size + POSITION_CHANNELS), _POSITION
             weights[f"{attention}.key.weight"][block] += _shift(0)
             weights[f"{attention}.query.weight"][block] += _shift(offset)
+
+
+def _aim_last_head_at_equal_tokens(weights: Arrays, role: str, network: Network, seed: int) -> None:
+    """With one matrix for its queries and its keys, a token scores highest with its own kind."""
+    head_size, words = network.width // network.heads, network.width - POSITION_CHANNELS
+    matrix = np.random.default_rng(seed).standard_normal((head_size, words)) / words**0.5
+    # A token's score with itself then does not depend on the head's size.
+    matrix *= (EQUAL_TOKEN_SCORE / head_size**0.5) ** 0.5
+    for part in ("query", "key"):
+        rows = weights[f"{role}.{layout.layer_name(0)}.attention.self.{part}.weight"][-head_size:]
+        rows[:, _POSITION], rows[:, POSITION_CHANNELS:] = 0, matrix
 
 
 def neighbour_offsets(layer: int, heads: int) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from electra.config.schema import Model
+from electra.config.schema import Model, Recipe
 
 Shapes = dict[str, tuple[int, ...]]
 Weights = Mapping[str, Any]
@@ -25,6 +25,8 @@ PROJECTION = "electra.embeddings_project"
 ATTENTION_PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
 VOCABULARY_BIAS = "generator_lm_head.bias"
 GENERATOR_WORD_EMBEDDINGS = f"generator.{WORD_EMBEDDINGS}"
+MATCH_HEAD, SUMMARY_HEAD = "match_predictions", "summary_predictions"
+"""The discriminator's further heads in pretraining. No export holds them."""
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 
@@ -67,7 +69,7 @@ def is_layer_matrix(name: str) -> bool:
     return ".encoder.layer." in name and name.endswith(".weight") and "LayerNorm" not in name
 
 
-def stored_shapes(model: Model, vocab_size: int, shared_embeddings: bool) -> Shapes:
+def stored_shapes(model: Model, vocab_size: int, recipe: Recipe) -> Shapes:
     """The shape of every trained weight. Shared embeddings are stored with the generator."""
     generator, discriminator = networks(model, vocab_size).values()
     generator_shapes = {
@@ -78,11 +80,17 @@ def stored_shapes(model: Model, vocab_size: int, shared_embeddings: bool) -> Sha
         VOCABULARY_BIAS: (vocab_size,),
     }
     discriminator_shapes = {
-        **({} if shared_embeddings else _embedding_shapes(discriminator)),
+        **({} if recipe.embeddings == "shared" else _embedding_shapes(discriminator)),
         **_encoder_shapes(discriminator),
         **dense_shapes("discriminator_predictions.dense", discriminator.width, discriminator.width),
         **dense_shapes("discriminator_predictions.dense_prediction", discriminator.width, 1),
     }
+    if recipe.match_weight:
+        discriminator_shapes |= dense_shapes(MATCH_HEAD, discriminator.width, 1)
+    if recipe.summary_weight:
+        discriminator_shapes |= dense_shapes(
+            SUMMARY_HEAD, discriminator.width, model.embedding_size
+        )
     return {
         **{f"generator.{name}": shape for name, shape in generator_shapes.items()},
         **{f"discriminator.{name}": shape for name, shape in discriminator_shapes.items()},
@@ -110,6 +118,10 @@ def split_by_network(
             if name.startswith(f"{EMBEDDINGS}."):
                 discriminator[name] = value
     return {"generator": generator, "discriminator": discriminator}
+
+
+def is_exported(stored_name: str) -> bool:
+    return stored_name.split(".")[1] not in (MATCH_HEAD, SUMMARY_HEAD)
 
 
 def _embedding_shapes(network: Network) -> Shapes:

@@ -6,7 +6,7 @@ from electra.clock import command_start
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget, Plan
 from electra.config.schema import Config
-from electra.downstream.planning import plan_fine_tuning, suited_to_word_table
+from electra.downstream.planning import plan_fine_tuning
 from electra.downstream.reading import TaskOptions, read_finetune_data
 from electra.downstream.start import task_weights
 from electra.hub.pretrained import open_model
@@ -36,8 +36,7 @@ class FinetuneSetup:
         read = read_finetune_data(request.task, model)
         budget = request.budget or Budget("epochs", read.epochs)
         dev = read.eval_set.examples if read.eval_set else None
-        suited = config if self._at_random else suited_to_word_table(config, model)
-        self._plan = plan_fine_tuning(suited, model, read.task, read.train, dev, budget)
+        self._plan = plan_fine_tuning(config, model, read.task, read.train, dev, budget)
         self.data, self.source = LabelledData(read.train, dev, read.eval_set), str(read.source)
         self.identity = {
             "preset": config.name,

@@ -15,6 +15,7 @@ from electra.model.options import PLAIN, EncoderOptions
 from electra.model.vocabulary_head import predict_tokens, tied
 from electra.runtime.loading import tf
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
+from electra.tasks.pretraining.row_losses import match_loss, summary_loss
 
 
 class ElectraOutput(NamedTuple):
@@ -63,16 +64,30 @@ class ElectraLoss:
         corrupted = tf.reshape(corrupted, attention_mask.shape)
         # A sample that happens to be right counts as original.
         replaced = corrupted != batch.ids
-        logits = detect(
-            discriminator, corrupted, batch.token_type_ids, attention_mask, discriminator_keys
-        )
+        hidden = discriminator(corrupted, batch.token_type_ids, attention_mask, discriminator_keys)
+        logits = tf.cast(detector_logits(discriminator, hidden), tf.float32)
+        logits = tf.reshape(logits, corrupted.shape)
         errors = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(replaced, tf.float32), logits)
 
         masked_lm_loss = -_weighted(prediction.log_prob, position_weights)
         disc_loss = _weighted(errors, batch.token_weights)
         loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
-        metric_sums = {
-            "total_loss": loss,
+        # NVIDIA's total, whatever else the recipe adds.
+        metric_sums = {"total_loss": loss}
+        log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
+        if weight := self.recipe.match_weight:
+            metric_sums["match_loss"] = match_loss(
+                discriminator, hidden, corrupted, batch, log_counts
+            )
+            loss += weight * metric_sums["match_loss"]
+        if weight := self.recipe.summary_weight:
+            is_shared = self.recipe.embeddings == "shared"
+            table = to_score if is_shared else discriminator.weights[layout.WORD_EMBEDDINGS]
+            metric_sums["summary_loss"] = summary_loss(
+                discriminator, hidden, table, batch, log_counts
+            )
+            loss += weight * metric_sums["summary_loss"]
+        metric_sums |= {
             "masked_lm_loss": masked_lm_loss,
             "disc_loss": disc_loss,
             "best_is_right": _weighted(
@@ -83,9 +98,10 @@ class ElectraLoss:
         }
         return ElectraOutput(loss, metric_sums, corrupted, logits)
 
-    @staticmethod
-    def metric_shapes() -> dict[str, tuple[int, ...]]:
-        sums = ("total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right")
+    def metric_shapes(self) -> dict[str, tuple[int, ...]]:
+        sums = ["total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right"]
+        sums += ["match_loss"] if self.recipe.match_weight else []
+        sums += ["summary_loss"] if self.recipe.summary_weight else []
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
     def lr_scales(self) -> Arrays:

@@ -32,8 +32,9 @@ class Pretraining(PretrainTask):
     description = "pretrained by replaced-token detection"
 
     def weight_shapes(self) -> layout.Shapes:
-        shared = self.plan.recipe_settings.embeddings == "shared"
-        return layout.stored_shapes(self.plan.model, self.plan.vocab_size, shared)
+        return layout.stored_shapes(
+            self.plan.model, self.plan.vocab_size, self.plan.recipe_settings
+        )
 
     def initial_weights(self, data: Dataset) -> Arrays:
         plan = self.plan
@@ -43,7 +44,9 @@ class Pretraining(PretrainTask):
         generator, discriminator = self.networks().values()
         per_mask = 6 * generator.embedding_size * (generator.width + generator.vocab_size)
         masks = mask_slots(seq_len, self.plan.recipe_settings.mask_prob)
-        return seq_len * 6 * discriminator.width**2 + masks * per_mask
+        summary = 6 * discriminator.embedding_size * (discriminator.width + generator.vocab_size)
+        summaries = bool(self.plan.recipe_settings.summary_weight)
+        return seq_len * 6 * discriminator.width**2 + masks * per_mask + summaries * summary
 
     def vocabulary_logits(self, seq_len: int) -> int:
         return mask_slots(seq_len, self.plan.recipe_settings.mask_prob) * self.plan.vocab_size
@@ -62,7 +65,8 @@ class Pretraining(PretrainTask):
         return verdict.on_plateau(scores, training_metrics.get("masked_lm_loss"))
 
     def exports(self, weights: Mapping[str, np.ndarray]) -> dict[str, Export]:
-        by_role = layout.split_by_network(weights)
+        kept = {name: values for name, values in weights.items() if layout.is_exported(name)}
+        by_role = layout.split_by_network(kept)
         return {
             role: Export(ARCHITECTURES[role], network, by_role[role], {})
             for role, network in self.networks().items()

@@ -7,11 +7,12 @@ import pytest
 import tensorflow as tf
 import torch
 
-from electra.config.plan import FinetuneConfig, QAConfig
+from electra.config.plan import Budget, FinetuneConfig, QAConfig
 from electra.data.examples import NO_TARGET, Examples
 from electra.data.packing import Packing
 from electra.downstream.inference import outputs_of
-from electra.downstream.planning import fine_tuning_config, suited_to_word_table
+from electra.downstream.planning import fine_tuning_config, plan_fine_tuning
+from electra.downstream.start import task_weights
 from electra.hub.pretrained import open_model
 from electra.model import layout
 from electra.model.fusion import unfused
@@ -148,13 +149,16 @@ def test_the_joint_head_follows_its_formula():
 
 
 @pytest.mark.parametrize(
-    ("deviation", "settings", "gain"),
-    [(0.02, {}, 1), (0.3, {}, 15), (0.3, {"word_rate_gain": 2}, 2)],
+    ("deviation", "settings", "start"),
+    [(0.02, {}, 0.02), (0.3, {}, 0.03), (0.3, {"word_rate_gain": 2}, 0.3)],
 )
-def test_a_large_word_table_gets_a_rate_to_match(deviation, settings, gain):
+def test_a_large_word_table_starts_at_an_ordinary_scale(deviation, settings, start):
     save_model("model", initializer_range=deviation)
-    config = suited_to_word_table(fine_tuning_config("t", settings), open_model("model"))
-    assert config.recipes["fine-tuning"].word_rate_gain == gain
+    model, task = open_model("model"), FinetuneConfig("t", "span", 32)
+    config, budget = fine_tuning_config("t", settings), Budget("steps", 1)
+    plan = plan_fine_tuning(config, model, task, examples_with(SPANS), None, budget)
+    table = task_weights(plan, model, at_random=False)[layout.WORD_EMBEDDINGS]
+    assert table.std() == pytest.approx(start, rel=0.1)
 
 
 def test_the_rate_falls_with_each_layer_down():

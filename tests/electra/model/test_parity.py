@@ -20,7 +20,7 @@ CLASSES = {"generator": ElectraForMaskedLM, "discriminator": ElectraForPreTraini
 
 def torch_networks(model, stored):
     loaded = {}
-    weights = layout.split_by_network(stored)
+    weights = layout.split_by_network({n: w for n, w in stored.items() if layout.is_exported(n)})
     for role, network in layout.networks(model, len(VOCABULARY)).items():
         config = ElectraConfig(**model_config(role, network, VOCABULARY.pad_id))
         loaded[role] = CLASSES[role](config).eval()
@@ -39,6 +39,35 @@ def torch_inputs(ids, batch):
     }
 
 
+def row_losses(networks, heads, states, seen, batch):
+    """Token by token, from their definitions."""
+
+    def head(name, inputs):
+        weight, bias = (heads[f"discriminator.{name}.{part}"] for part in ("weight", "bias"))
+        return inputs @ weight.T + bias
+
+    def error(state, target):
+        logit = head(layout.MATCH_HEAD, state)[0]
+        return torch.nn.functional.softplus(logit) - target * logit
+
+    bias = networks[0].generator_lm_head.bias.detach()
+    table, surprisal = networks[1].get_input_embeddings().weight, -bias.log_softmax(0)
+    match = summary = 0
+    for row, ids in enumerate(seen):
+        kinds, real = batch.token_type_ids[row], np.flatnonzero(batch.token_weights[row])
+        matched = {
+            n: any(ids[m] == ids[n] and kinds[m] != kinds[n] for m in real) for n in real[1:]
+        }
+        share = sum(surprisal[ids[n]] * matched[n] for n in matched)
+        share = share / sum(surprisal[ids[n]] for n in matched)
+        log_probs = (head(layout.SUMMARY_HEAD, states[row, 0]) @ table.T + bias).log_softmax(0)
+        for n, target in matched.items():
+            match += error(states[row, n], float(target)) + error(states[row, 0], share)
+            summary -= log_probs[batch.ids[row, n]]
+    tokens = np.count_nonzero(batch.token_weights)
+    return match / tokens, summary / tokens
+
+
 def sized(size, layers):
     model = load_config(size).model
     return replace(model, layers=layers or model.layers)
@@ -46,6 +75,7 @@ def sized(size, layers):
 
 SIZES = [
     ("tiny", None, "reduced"),
+    ("tiny", 1, "reduced, shared"),
     ("small", 2, "reference"),
     pytest.param("small", None, "reduced", marks=pytest.mark.slow),
     pytest.param("base", None, "reference", marks=pytest.mark.slow),
@@ -55,7 +85,9 @@ SIZES = [
 
 @pytest.mark.parametrize(("size", "layers", "recipe_name"), SIZES)
 def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name):
+    recipe_name, *shared = recipe_name.split(", ")
     model, settings = sized(size, layers), recipe(recipe_name, dropout=0.0)
+    settings = replace(settings, embeddings="shared") if shared else settings
     stored, batch = busy_weights(model, settings), random_batch(4, 24)
     real = batch.token_weights > 0
     objective = ElectraLoss(model, settings)
@@ -86,8 +118,19 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
     labels[chosen] = batch.ids[chosen]
     replaced = outcome.corrupted.numpy() != batch.ids
     filled = generator(**torch_inputs(batch.masked_ids, batch), labels=torch.tensor(labels))
-    judged = discriminator(**torch_inputs(outcome.corrupted, batch), labels=torch.tensor(replaced))
+    seen = torch_inputs(outcome.corrupted, batch)
+    judged = discriminator(**seen, labels=torch.tensor(replaced), output_hidden_states=True)
     loss = filled.loss + 50 * judged.loss
+    np.testing.assert_allclose(outcome.metric_sums["total_loss"], loss.item(), atol=1e-4)
+    heads = {
+        name: torch.tensor(values, requires_grad=True)
+        for name, values in stored.items()
+        if not layout.is_exported(name)
+    }
+    if heads:
+        networks, states = (generator, discriminator), judged.hidden_states[-1]
+        match, summary = row_losses(networks, heads, states, seen["input_ids"].tolist(), batch)
+        loss = loss + settings.match_weight * match + settings.summary_weight * summary
     loss.backward()
 
     assert replaced.any() and (labels[replaced] != -100).all()
@@ -101,6 +144,7 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
         for role, network in (("generator", generator), ("discriminator", discriminator))
         for name, parameter in network.named_parameters()
     }
+    expected |= {name: head.grad.numpy() for name, head in heads.items()}
     for name in set(expected) - set(stored):
         assert settings.embeddings == "shared"
         expected[name.replace("discriminator", "generator", 1)] += expected.pop(name)
@@ -113,7 +157,7 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
 @pytest.mark.parametrize("size", ["tiny", "small", "base", "large"])
 def test_every_size_has_exactly_the_weights_of_transformers(size):
     model = load_config(size).model
-    ours = layout.stored_shapes(model, 30_522, shared_embeddings=False)
+    ours = layout.stored_shapes(model, 30_522, recipe(match_weight=0, summary_weight=0))
     theirs = {}
     for role, network in layout.networks(model, 30_522).items():
         with torch.device("meta"):
@@ -124,6 +168,8 @@ def test_every_size_has_exactly_the_weights_of_transformers(size):
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 14), ("base", 109), ("large", 335)])
 def test_discriminators_have_the_published_size(size, millions):
-    shapes = layout.stored_shapes(load_config(size).model, 30_522, shared_embeddings=False)
+    shapes = layout.stored_shapes(
+        load_config(size).model, 30_522, recipe(match_weight=0, summary_weight=0)
+    )
     count = sum(np.prod(s) for name, s in shapes.items() if name.startswith("discriminator."))
     assert round(count / 1e6) == millions

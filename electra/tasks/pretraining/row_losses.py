@@ -1,0 +1,44 @@
+"""Losses on a whole row, which detection alone never asks a model to read.
+
+`log_counts` is the generator's output bias, which stays close to the tokens' log frequencies.
+"""
+
+from __future__ import annotations
+
+from electra.data.masking import Batch
+from electra.model import layout
+from electra.model.encoder import Encoder
+from electra.runtime.loading import tf
+
+
+def match_loss(
+    discriminator: Encoder, hidden: tf.Tensor, ids: tf.Tensor, batch: Batch, log_counts: tf.Tensor
+) -> tf.Tensor:
+    """Each token says whether the other segment has it too, and [CLS] says what share does."""
+    weights, is_second = batch.token_weights, batch.token_type_ids > 0
+    across = (is_second[:, :, None] != is_second[:, None]) & (weights > 0)[:, None]
+    matched = tf.cast(tf.reduce_any(across & (ids[:, :, None] == ids[:, None]), -1), tf.float32)
+    # Rare words say more about what two texts have in common.
+    surprisal = tf.gather(-tf.nn.log_softmax(log_counts), ids) * weights
+    share = tf.math.divide_no_nan(
+        tf.reduce_sum((matched * surprisal)[:, 1:], 1), tf.reduce_sum(surprisal[:, 1:], 1)
+    )
+    logits = tf.reshape(
+        tf.cast(discriminator.dense(layout.MATCH_HEAD, hidden), tf.float32), ids.shape
+    )
+    errors = tf.nn.sigmoid_cross_entropy_with_logits(
+        tf.concat([share[:, None], matched[:, 1:]], 1), logits
+    )
+    # [CLS] weighs as much as all the rest of its row.
+    return tf.reduce_sum((errors[:, 1:] + errors[:, :1]) * weights[:, 1:])
+
+
+def summary_loss(
+    discriminator: Encoder, hidden: tf.Tensor, table: tf.Tensor, batch: Batch, log_counts: tf.Tensor
+) -> tf.Tensor:
+    """[CLS] predicts the row's original tokens, in any order."""
+    summary = discriminator.dense(layout.SUMMARY_HEAD, hidden[:: batch.ids.shape[1]])
+    products = tf.matmul(summary, tf.cast(table, summary.dtype), transpose_b=True)
+    logits = tf.cast(products, tf.float32) + log_counts
+    log_probs = tf.gather(tf.nn.log_softmax(logits), batch.ids, batch_dims=1)
+    return -tf.reduce_sum(log_probs[:, 1:] * batch.token_weights[:, 1:])
