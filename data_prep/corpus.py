@@ -58,7 +58,6 @@ class Corpus:
         self._allow_truncated = allow_truncated
         self._workers = workers
         self._namespaces = tuple(namespaces)
-        self._warned: set[str] = set()
         self._copy: IO[bytes] | None = None
         if output and output.is_file() and any(map(output.samefile, self.regular_files)):
             raise UserError(f"{output} is also a source. Give --out another name.")
@@ -130,9 +129,7 @@ class Corpus:
     def _check_yield(self, by_source: dict[str, Stats], readers: dict[str, Reader]) -> None:
         for name, stats in by_source.items():
             for warning in missing_text(name, stats, self._namespaces):
-                if warning not in self._warned:  # Training a vocabulary reads it all twice.
-                    self._warned.add(warning)
-                    warn(warning)
+                warn(warning)
         errors = (readers[n].no_documents(n, s) for n, s in by_source.items() if not s.documents)
         barren = list(filter(None, errors))
         if not any(stats.documents for stats in by_source.values()):

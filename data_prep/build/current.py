@@ -105,7 +105,8 @@ def default_sources() -> list[str]:
 def no_input() -> UserError:
     return UserError(
         f"There is no data in {data_folder().absolute()}: no corpus.xml, and no dump in download/. "
-        "Get some with `data_prep subset --pages 10000`, or run `data_prep build SOURCE`."
+        "Get some with `data_prep subset --pages 10000`, or run `data_prep build SOURCE`, "
+        "with SOURCE before any option."
     )
 
 

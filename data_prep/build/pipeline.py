@@ -15,7 +15,7 @@ from data_prep.build.current import Current, Stamp
 from data_prep.build.exclusion_files import ExclusionFiles
 from data_prep.build.settings import READING, Settings
 from data_prep.build.staging import Staging
-from data_prep.common.console import say, warn
+from data_prep.common.console import each_warning_once, say, warn
 from data_prep.common.errors import UserError
 from data_prep.corpus import Corpus
 from data_prep.folders import corpus_path
@@ -141,7 +141,7 @@ def _build(
     manifest = _already_built(folder, fingerprint)
     if not manifest:
         staging = Staging(folder, fingerprint)
-        with staging.held():
+        with staging.held(), each_warning_once():
             # Another build may have done it while this one waited.
             manifest = _already_built(folder, fingerprint) or assemble(
                 corpus, excluded, stamps, settings, vocabulary, staging, tokenizer

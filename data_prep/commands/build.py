@@ -4,6 +4,7 @@ With no SOURCE it reads corpus.xml in the data folder, else a dump there.
 """
 
 import argparse
+import shlex
 from pathlib import Path
 
 from data_prep.build import build
@@ -11,6 +12,7 @@ from data_prep.build.duplicates import DEDUP_MODES
 from data_prep.build.settings import MAX_SHARDS, RECORD_FORMATS, Settings
 from data_prep.commands.options import add_accents_argument, add_corpus_arguments, up_to
 from data_prep.common.console import say
+from data_prep.common.errors import UserError
 from data_prep.summary import as_text
 from data_prep.tokenizer import DEFAULT_LIBRARY, LIBRARIES
 
@@ -85,6 +87,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if not args.sources:
+        _refuse_source_among("--text-key", args.text_key)
+        _refuse_source_among("--namespace", args.namespaces)
     manifest = build(
         args.sources,
         out=args.out,
@@ -107,3 +112,13 @@ def run(args: argparse.Namespace) -> None:
         allow_truncated=args.allow_truncated,
     )
     say(as_text(manifest))
+
+
+def _refuse_source_among(flag: str, values: list[str]) -> None:
+    """An option that takes a list also takes a source that follows it."""
+    if paths := [value for value in values[1:] if Path(value).exists()]:
+        words = [*paths, flag, *(value for value in values if value not in paths)]
+        raise UserError(
+            f"{flag} took {paths[0]} for one of its names, which leaves no source. "
+            f"Give the sources first, as in `data_prep build {shlex.join(words)}`."
+        )

@@ -4,10 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
 SECONDS_BETWEEN_PLAIN_LINES = 10.0
+
+_warned: ContextVar[set[str]] = ContextVar("warned")
 
 
 def say(message: str) -> None:
@@ -15,7 +18,20 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    say(f"warning: {message}")
+    warned = _warned.get(set())
+    if message not in warned:
+        warned.add(message)
+        say(f"warning: {message}")
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """For work that reads its input twice."""
+    token = _warned.set(set())
+    try:
+        yield
+    finally:
+        _warned.reset(token)
 
 
 @contextmanager

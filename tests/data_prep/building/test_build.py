@@ -187,3 +187,22 @@ class TestOtherPeoplesFiles:
         with pytest.raises(UserError, match="in the way"):
             build([source], out=Path("out"), vocab="train:99")
         assert open_shards(Path("out")).vocabulary() == VOCABULARY
+
+
+def test_training_a_vocabulary_repeats_no_warning(capsys):
+    whole = dump([page(f"Page {n}", text) for n, text in enumerate(documents(20))])
+    cut = save(whole[: whole.rindex(b"</mediawiki>")], "cut.xml")
+    table = save(b"An export\nid,text\n1,Some words.\n2,Some more.\n", "table.csv")
+    for out in ("first", "second"):
+        assert data_prep("build", cut, table, "--vocab", "train:300", "--out", out) == 0
+        said = capsys.readouterr().err
+        assert said.count("is cut short") == said.count("is taken for a title") == 1
+
+
+@pytest.mark.parametrize("option", [["--text-key", "body"], ["--namespace", "0"]])
+def test_a_source_after_a_list_is_not_passed_over_for_the_default_one(option, capsys):
+    Path("data").mkdir(exist_ok=True)
+    save(dump([page("Other", "Other text.")]), "data/corpus.xml")
+    source = save(b"id,body\n1,Some words.\n", "my table.csv")
+    assert data_prep("build", *option, source, "--vocab", save_vocabulary()) == 1
+    assert f"`data_prep build 'my table.csv' {' '.join(option)}`" in capsys.readouterr().err
