@@ -50,6 +50,8 @@ class ArrowReader(TableReader):
     def rows(self, source: Source) -> Iterator[Row]:
         with source.open_binary() as file, _faults(source.name, self.description):
             schema, scan = self.open(file, source)
+            if not any(map(len, scan(schema.names[:1]))):
+                return  # Spark writes parts with no rows, in which no column can be told for text.
             self._choose(source.name, _leaves(schema), scan)
             text, labels = self.columns.text, [self.columns.id, self.columns.title]
             number = 1

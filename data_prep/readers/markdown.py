@@ -24,6 +24,8 @@ _TITLE = re.compile(r"""(?mi)^title[ \t]*[:=][ \t]*["']?(.{0,500}?)["']?[ \t]*$"
 _SITE_DIRECTIVE = re.compile(
     r"\{%[^{}\n]*%\}|\{\{[<%][^{}\n]*[>%]\}\}|(?m:^:::[^\n]*)|(?<=> )\[![A-Z]+\]| \{#[\w-]+\}"
 )
+_MDX_IMPORT = re.compile(r"""(?m)^import (?:[\w{}*, ]{1,200} from )?["'][^\s"']++["'];?$""")
+_FOOTNOTE = re.compile(r"(?m)(^)?\[\^([\w-]{1,100})\](?(1)(:)?)")
 _TAG = re.compile(r"<!--|<(/?)([A-Za-z][\w.-]*+)((?:\s[^<>]*+)?/?)>")
 _ADDRESS = re.compile(r"\w+://\S+")
 _LEFT_OUT = {"pre": "code", "script": "code", "style": "code", "table": "tables", "svg": "markup"}
@@ -50,7 +52,7 @@ class MarkdownReader(LineReader):
             title = named[1] if (named := _TITLE.search(front[0])) else ""
             dropped["front matter"], text = front.end(), text[front.end() :]
         page = cmarkgfm.markdown_to_html_with_extensions(
-            _SITE_DIRECTIVE.sub("", text),
+            _without_footnote_marks(_MDX_IMPORT.sub("", _SITE_DIRECTIVE.sub("", text))),
             Options.CMARK_OPT_UNSAFE,  # Without it, the text in HTML blocks is left out.
             ["table", "strikethrough", "tasklist"],
         )
@@ -61,6 +63,12 @@ class MarkdownReader(LineReader):
         dropped["markup"] += max(0, length - len(prose) - dropped.total())
         batch.stats.dropped_characters += dropped
         yield Document(batch.source, title, prose)
+
+
+def _without_footnote_marks(text: str) -> str:
+    """A note becomes a paragraph. A mark with no note, such as the pattern `[^a-z]`, is text."""
+    notes = {mark[2] for mark in _FOOTNOTE.finditer(text) if mark[3]}
+    return _FOOTNOTE.sub(lambda mark: "\n" * bool(mark[3]) if mark[2] in notes else mark[0], text)
 
 
 def _paragraphs(page: str, dropped: Counter[str]) -> Iterator[str]:

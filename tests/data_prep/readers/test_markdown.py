@@ -73,3 +73,14 @@ def test_hostile_pages_take_linear_time(piece):
     started = time.process_time()
     assert texts(source)[0].startswith("Text.")
     assert time.process_time() - started < 2
+
+
+def test_footnote_marks_and_imports_are_markup():
+    page = (
+        "import Tabs from '@theme/Tabs';\nimport {A, B} from \"./c\"\n\n"
+        "Mills[^1] match `[^a-z]`[^b]: we\nimport grain from 'Spain' too.\n\n"
+        "[^1]: Watermills.\n[^b]: A pattern.\n"
+    )
+    assert texts(save(page.encode(), "a.mdx")) == [
+        "Mills match [^a-z]: we import grain from 'Spain' too.\nWatermills.\nA pattern."
+    ]

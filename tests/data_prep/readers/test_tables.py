@@ -223,3 +223,10 @@ def test_shards_are_the_same_from_any_format_and_with_any_workers(workers, monke
         assert data_prep("build", save(content, name), "--out", name[2:], *options) == 0
         built.append({k: v for k, v in contents(name[2:]).items() if k.startswith("seq_len")})
     assert built[0] and all(each == built[0] for each in built)
+
+
+def test_a_parquet_part_with_no_rows_is_no_error():
+    table = pa.Table.from_pylist(ROWS)
+    parquet.write_table(table.slice(0, 0), "part-0.parquet")
+    parquet.write_table(table, "part-1.parquet")
+    assert texts("part-*.parquet") == [row["body"] for row in ROWS]
