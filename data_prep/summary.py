@@ -112,6 +112,8 @@ def _dropped(manifest: Manifest) -> list[str]:
         lines[0] += f" To list them: `data_prep inspect {quoted(manifest.folder)} --dropped`."
     if excluded := manifest.counts.get("excluded_paragraphs"):
         files = Counter(excluded).most_common(MOST_LISTED)
+        if len(excluded) > MOST_LISTED:
+            files = [file for file in files if file[1]] or files[:1]
         lines.append("Paragraphs excluded, by the file that they share words with:")
         lines += (f"{count:>11,}  {name}" for name, count in files)
         if more := len(excluded) - len(files):

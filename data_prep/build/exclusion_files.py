@@ -30,19 +30,29 @@ class ExclusionFiles(Corpus):
     def texts(self) -> Iterator[tuple[str, Sequence[str]]]:
         """Some texts at a time, with the name of their file."""
         for name, given in zip(self.files, self.given, strict=True):
-            yield name, []
-            with open_source(name) as source:
-                texts = _texts_in(source) if name == given else _texts_if_any(source)
-                while some := list(islice(texts, _TEXTS_AT_ONCE)):
-                    yield name, some
+            try:
+                with open_source(name) as source:
+                    texts = _texts_in(source)
+                    while some := list(islice(texts, _TEXTS_AT_ONCE)):
+                        yield name, some
+            except NotProse as refusal:
+                if name == given:
+                    raise
+                _pass_over(refusal)
+            else:
+                yield name, []  # A file with no text is named too.
 
 
-def _texts_if_any(source: Source, depth: int = 0) -> Iterator[str]:
-    """For one file of a folder or an archive."""
+def _texts_if_any(source: Source, depth: int) -> Iterator[str]:
+    """For one file of an archive."""
     try:
         yield from _texts_in(source, depth)
     except NotProse as refusal:
-        warn(f"--exclude passes over {refusal.name}, {refusal.kind}. {refusal.fix}")
+        _pass_over(refusal)
+
+
+def _pass_over(refusal: NotProse) -> None:
+    warn(f"--exclude passes over {refusal.name}, {refusal.kind}. {refusal.fix}")
 
 
 def _texts_in(source: Source, depth: int = 0) -> Iterator[str]:

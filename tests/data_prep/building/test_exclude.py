@@ -14,6 +14,7 @@ import pytest
 from data_prep.build import build, ensure_shards
 from data_prep.build.dropped import read_dropped
 from data_prep.common.errors import UserError
+from data_prep.summary import as_text
 from tests.data_prep.building.test_duplicates import built, prose
 from tests.data_prep.corpora import (
     VOCABULARY,
@@ -158,3 +159,15 @@ def test_squads_passages_are_all_found(shared):
     articles = json.loads(path.read_text())["data"]
     passages = [" ".join(each["context"].split()) for a in articles for each in a["paragraphs"]]
     assert built([*passages, BEFORE], exclude=[str(path)]).documents == 1
+
+
+@pytest.mark.parametrize("pages", [0, 30])
+def test_a_folder_warns_once_of_an_image_and_lists_the_pages_that_matched(pages, capsys):
+    Path("manual").mkdir()
+    save(b"\x89PNG\r\n", "manual/a.png")
+    rng = random.Random(1)
+    for number in range(pages):
+        save((prose(rng, 20) if number else SECRET).encode(), f"manual/{number}.md")
+    summary = as_text(built([BEFORE, SECRET, AFTER], exclude=["manual"]))
+    assert capsys.readouterr().err.count("a.png") == 1
+    assert re.findall(r"(\d+)  .*/(\d+)\.md", summary) == [("1", "0")] * bool(pages)
