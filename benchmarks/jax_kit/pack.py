@@ -53,7 +53,8 @@ CHECKED = {"layers": 1, "global_batch": 8, "phase2.passes": 0}
 CHECKED_LOSS_SCALE = 64.0
 """Low, so that float16 drops none of the few updates."""
 
-ABSENT = "annotated_types", "backports/zstd", "google_crc32c", "py7zr", "pydantic"
+ABSENT: tuple[str, ...] = "annotated_types", "backports/zstd", "google_crc32c", "py7zr", "pydantic"
+ABSENT += "cmarkgfm/__init__", "cmarkgfm/cmark", "rensa"
 PLACEHOLDER = '''"""The source imports this package, and the kit does not use it."""
 
 

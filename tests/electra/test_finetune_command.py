@@ -80,6 +80,7 @@ def test_a_saved_model_takes_any_shape(electra, classifier):
     assert "accuracy" in Path("out/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_stopped_with_two_workers_ends_the_same_with_one(electra, host, files, classifier):  # noqa: F811
     words = *command(files, "glue"), "--out=run"
     out, _ = host.run(sys.executable, "-m", "electra", *words, "--workers=2", "--stop-after=25")
@@ -192,5 +193,6 @@ def test_bad_input_is_refused_before_anything_is_written(electra, files, words, 
     Path("broken.csv").write_text("text,label\nw1,good\nw2,bad,extra,cells\n")
     shutil.copy(files / "train-v2.0.json", ".")
     kind, *options = words.split()
-    status, _, err = electra(*command(files, kind), *options)
+    usual = [word for word in command(files, kind) if word.partition("=")[0] not in options]
+    status, _, err = electra(*usual, *options)
     assert status == 1 and message in err and not Path("results").exists()

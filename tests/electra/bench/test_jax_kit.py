@@ -19,6 +19,7 @@ from tests.electra.support import MICRO_PRESET, ROOT, training_lines
 pytestmark = pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="it shows no StableHLO")
 
 ABSENT = "tensorflow|keras|pydantic|annotated_types|google_crc32c|backports|py7zr|plotly|.*electra"
+ABSENT += "|cmarkgfm|rensa"
 PRESET = f"""{MICRO_PRESET}precision = "fp32"
 max_positions = 64
 micro_batch = 4

@@ -128,6 +128,7 @@ def write_padded_records(sizes):
 
 
 @engines("tf")
+@pytest.mark.slow
 def test_two_hosts_share_one_pass_and_skip_the_same_step(host, micro_preset, engine):
     write_padded_records(sizes=[7, 60] if engine == "tf" else [])
     settings = "max_positions=128 global_batch=20 micro_batch=5 compress_gradients=true"
@@ -156,6 +157,7 @@ def test_two_hosts_share_one_pass_and_skip_the_same_step(host, micro_preset, eng
     assert all((values == follower[name]).all() for name, values in chief.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["horovod"], indirect=True)
 def test_under_horovodrun_one_rank_builds_the_shards(host, engine):
     Path("micro.toml").write_text(

@@ -150,7 +150,7 @@ def test_the_joint_head_follows_its_formula():
 
 @pytest.mark.parametrize(
     ("deviation", "settings", "start"),
-    [(0.02, {}, 0.02), (0.3, {}, 0.03), (0.3, {"word_rate_gain": 2}, 0.3)],
+    [(0.02, {}, None), (0.3, {}, 0.03), (0.3, {"word_rate_gain": 2}, None)],
 )
 def test_a_large_word_table_starts_at_an_ordinary_scale(deviation, settings, start):
     save_model("model", initializer_range=deviation)
@@ -158,7 +158,7 @@ def test_a_large_word_table_starts_at_an_ordinary_scale(deviation, settings, sta
     config, budget = fine_tuning_config("t", settings), Budget("steps", 1)
     plan = plan_fine_tuning(config, model, task, examples_with(SPANS), None, budget)
     table = task_weights(plan, model, at_random=False)[layout.WORD_EMBEDDINGS]
-    assert table.std() == pytest.approx(start, rel=0.1)
+    assert table.std() == pytest.approx(start or model.weights[layout.WORD_EMBEDDINGS].std())
 
 
 def test_the_rate_falls_with_each_layer_down():

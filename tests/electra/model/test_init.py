@@ -15,7 +15,7 @@ COUNTS = np.arange(len(VOCABULARY))
 def test_every_head_of_every_layer_starts_on_its_neighbour(size, seq_len):
     model = load_config(size).model
     ids = torch.tensor(np.random.default_rng(0).integers(6, len(VOCABULARY), (1, seq_len)))
-    for network in torch_networks(model, initial_weights(model, recipe(), COUNTS, 0)):
+    for network in torch_networks(model, initial_weights(model, recipe(match_weight=0), COUNTS, 0)):
         network.set_attn_implementation("eager")
         with torch.no_grad():
             layers = network(ids, output_attentions=True).attentions
@@ -28,6 +28,20 @@ def test_every_head_of_every_layer_starts_on_its_neighbour(size, seq_len):
                 peak = max(offsets, key=lambda offset: attention.diagonal(offset).sum())
                 assert peak == wanted
                 assert attention.diagonal(peak).mean() > 10 / seq_len
+
+
+@pytest.mark.parametrize("size", ["tiny", "small"])
+def test_one_head_starts_on_equal_tokens_once_the_words_have_grown(size):
+    model = load_config(size).model
+    weights = initial_weights(model, recipe(), np.ones(len(VOCABULARY)), 0)
+    weights[layout.GENERATOR_WORD_EMBEDDINGS] *= 5
+    _, network = torch_networks(model, weights)
+    network.set_attn_implementation("eager")
+    random, words = np.random.default_rng(0), np.arange(6, 70)
+    ids = torch.tensor(np.concatenate([words, random.permutation(words)]))
+    attention = network(ids[None], output_attentions=True).attentions[0][0, -1].detach()
+    twins = attention.fill_diagonal_(0).argmax(-1)
+    assert (ids[twins] == ids).float().mean() > 0.9
 
 
 def test_the_outputs_start_at_the_base_rates():
