@@ -1,6 +1,6 @@
 """What a run is worth downstream: pretrain, export, and fine-tune with Transformers alone.
 
-    python benchmarks/transfer.py DATA WORK --tokens 5e6 "" "match_weight=0 summary_weight=0"
+    python benchmarks/transfer.py DATA WORK --tokens 5e6 "" "match_weight=0"
 
 A trial is a quoted list of settings, as for `--set`; the empty one is the default recipe. Each
 prints a JSON line. DATA holds data/text, data/few-shot and tools/transfer.py. WORK keeps the

@@ -68,8 +68,6 @@ class Recipe:
     """Unset, a phase warms up for the same share of its steps as the reference phase."""
     match_weight: NonNegative = 0.0
     """Of the loss for saying which tokens a row's two segments have in common."""
-    summary_weight: NonNegative = 0.0
-    """Of the loss for predicting a row's words from its [CLS]."""
 
 
 @dataclass(frozen=True)

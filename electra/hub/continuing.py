@@ -25,7 +25,6 @@ GENTLE_RECIPE = {
     "dropout": 0.1,
     "mask_prob": 0.15,
     "match_weight": 0.0,
-    "summary_weight": 0.0,
 }
 SHARE_OF_FINE_TUNING_RATE = 0.5
 REASON = (

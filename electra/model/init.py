@@ -93,8 +93,6 @@ def _deviation(name: str, shape: tuple[int, ...], layers: int) -> float:
     elif name.endswith("discriminator_predictions.dense.weight"):
         # A misfit is a product of a word and its context, which needs GELU's bend from the start.
         gain = 1.5
-    elif name.endswith(f"{layout.SUMMARY_HEAD}.weight"):
-        gain = 0.1
     elif name.endswith(("dense_prediction.weight", f"{layout.MATCH_HEAD}.weight")):
         gain = DETECTOR_WEIGHT
     elif name.endswith("output.dense.weight"):

@@ -25,8 +25,8 @@ PROJECTION = "electra.embeddings_project"
 ATTENTION_PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
 VOCABULARY_BIAS = "generator_lm_head.bias"
 GENERATOR_WORD_EMBEDDINGS = f"generator.{WORD_EMBEDDINGS}"
-MATCH_HEAD, SUMMARY_HEAD = "match_predictions", "summary_predictions"
-"""The discriminator's further heads in pretraining. No export holds them."""
+MATCH_HEAD = "match_predictions"
+"""The discriminator's head for the match loss. No export holds it."""
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 
@@ -87,10 +87,6 @@ def stored_shapes(model: Model, vocab_size: int, recipe: Recipe) -> Shapes:
     }
     if recipe.match_weight:
         discriminator_shapes |= dense_shapes(MATCH_HEAD, discriminator.width, 1)
-    if recipe.summary_weight:
-        discriminator_shapes |= dense_shapes(
-            SUMMARY_HEAD, discriminator.width, model.embedding_size
-        )
     return {
         **{f"generator.{name}": shape for name, shape in generator_shapes.items()},
         **{f"discriminator.{name}": shape for name, shape in discriminator_shapes.items()},
@@ -121,7 +117,7 @@ def split_by_network(
 
 
 def is_exported(stored_name: str) -> bool:
-    return stored_name.split(".")[1] not in (MATCH_HEAD, SUMMARY_HEAD)
+    return stored_name.split(".")[1] != MATCH_HEAD
 
 
 def _embedding_shapes(network: Network) -> Shapes:

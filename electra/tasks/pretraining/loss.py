@@ -14,8 +14,8 @@ from electra.model.layout import GENERATOR_WORD_EMBEDDINGS, Weights
 from electra.model.options import PLAIN, EncoderOptions
 from electra.model.vocabulary_head import predict_tokens, tied
 from electra.runtime.loading import tf
+from electra.tasks.pretraining.matching import match_loss
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
-from electra.tasks.pretraining.row_losses import match_loss, summary_loss
 
 
 class ElectraOutput(NamedTuple):
@@ -74,19 +74,12 @@ class ElectraLoss:
         loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
         # NVIDIA's total, whatever else the recipe adds.
         metric_sums = {"total_loss": loss}
-        log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
         if weight := self.recipe.match_weight:
-            metric_sums["match_loss"] = match_loss(
-                discriminator, hidden, corrupted, batch, log_counts
-            )
-            loss += weight * metric_sums["match_loss"]
-        if weight := self.recipe.summary_weight:
-            is_shared = self.recipe.embeddings == "shared"
-            table = to_score if is_shared else discriminator.weights[layout.WORD_EMBEDDINGS]
-            metric_sums["summary_loss"] = summary_loss(
-                discriminator, hidden, table, batch, log_counts
-            )
-            loss += weight * metric_sums["summary_loss"]
+            # The generator's output bias stays close to the tokens' log frequencies.
+            log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
+            matching = match_loss(discriminator, hidden, corrupted, batch, log_counts)
+            metric_sums["match_loss"] = matching
+            loss += weight * matching
         metric_sums |= {
             "masked_lm_loss": masked_lm_loss,
             "disc_loss": disc_loss,
@@ -101,7 +94,6 @@ class ElectraLoss:
     def metric_shapes(self) -> dict[str, tuple[int, ...]]:
         sums = ["total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right"]
         sums += ["match_loss"] if self.recipe.match_weight else []
-        sums += ["summary_loss"] if self.recipe.summary_weight else []
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
     def lr_scales(self) -> Arrays:

@@ -44,9 +44,7 @@ class Pretraining(PretrainTask):
         generator, discriminator = self.networks().values()
         per_mask = 6 * generator.embedding_size * (generator.width + generator.vocab_size)
         masks = mask_slots(seq_len, self.plan.recipe_settings.mask_prob)
-        summary = 6 * discriminator.embedding_size * (discriminator.width + generator.vocab_size)
-        summaries = bool(self.plan.recipe_settings.summary_weight)
-        return seq_len * 6 * discriminator.width**2 + masks * per_mask + summaries * summary
+        return seq_len * 6 * discriminator.width**2 + masks * per_mask
 
     def vocabulary_logits(self, seq_len: int) -> int:
         return mask_slots(seq_len, self.plan.recipe_settings.mask_prob) * self.plan.vocab_size

@@ -39,20 +39,15 @@ def torch_inputs(ids, batch):
     }
 
 
-def row_losses(networks, heads, states, seen, batch):
-    """Token by token, from their definitions."""
-
-    def head(name, inputs):
-        weight, bias = (heads[f"discriminator.{name}.{part}"] for part in ("weight", "bias"))
-        return inputs @ weight.T + bias
+def match_loss(generator, head, states, seen, batch):
+    """Token by token, from its definition."""
 
     def error(state, target):
-        logit = head(layout.MATCH_HEAD, state)[0]
+        weight, bias = (head[f"discriminator.{layout.MATCH_HEAD}.{n}"] for n in ("weight", "bias"))
+        logit = state @ weight[0] + bias[0]
         return torch.nn.functional.softplus(logit) - target * logit
 
-    bias = networks[0].generator_lm_head.bias.detach()
-    table, surprisal = networks[1].get_input_embeddings().weight, -bias.log_softmax(0)
-    match = summary = 0
+    surprisal, total = -generator.generator_lm_head.bias.detach().log_softmax(0), 0
     for row, ids in enumerate(seen):
         kinds, real = batch.token_type_ids[row], np.flatnonzero(batch.token_weights[row])
         matched = {
@@ -60,12 +55,9 @@ def row_losses(networks, heads, states, seen, batch):
         }
         share = sum(surprisal[ids[n]] * matched[n] for n in matched)
         share = share / sum(surprisal[ids[n]] for n in matched)
-        log_probs = (head(layout.SUMMARY_HEAD, states[row, 0]) @ table.T + bias).log_softmax(0)
         for n, target in matched.items():
-            match += error(states[row, n], float(target)) + error(states[row, 0], share)
-            summary -= log_probs[batch.ids[row, n]]
-    tokens = np.count_nonzero(batch.token_weights)
-    return match / tokens, summary / tokens
+            total += error(states[row, n], float(target)) + error(states[row, 0], share)
+    return total / np.count_nonzero(batch.token_weights)
 
 
 def sized(size, layers):
@@ -75,7 +67,6 @@ def sized(size, layers):
 
 SIZES = [
     ("tiny", None, "reduced"),
-    ("tiny", 1, "reduced, shared"),
     ("small", 2, "reference"),
     pytest.param("small", None, "reduced", marks=pytest.mark.slow),
     pytest.param("base", None, "reference", marks=pytest.mark.slow),
@@ -85,9 +76,7 @@ SIZES = [
 
 @pytest.mark.parametrize(("size", "layers", "recipe_name"), SIZES)
 def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name):
-    recipe_name, *shared = recipe_name.split(", ")
     model, settings = sized(size, layers), recipe(recipe_name, dropout=0.0)
-    settings = replace(settings, embeddings="shared") if shared else settings
     stored, batch = busy_weights(model, settings), random_batch(4, 24)
     real = batch.token_weights > 0
     objective = ElectraLoss(model, settings)
@@ -128,9 +117,8 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
         if not layout.is_exported(name)
     }
     if heads:
-        networks, states = (generator, discriminator), judged.hidden_states[-1]
-        match, summary = row_losses(networks, heads, states, seen["input_ids"].tolist(), batch)
-        loss = loss + settings.match_weight * match + settings.summary_weight * summary
+        states, ids = judged.hidden_states[-1], seen["input_ids"].tolist()
+        loss = loss + settings.match_weight * match_loss(generator, heads, states, ids, batch)
     loss.backward()
 
     assert replaced.any() and (labels[replaced] != -100).all()
@@ -157,7 +145,7 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
 @pytest.mark.parametrize("size", ["tiny", "small", "base", "large"])
 def test_every_size_has_exactly_the_weights_of_transformers(size):
     model = load_config(size).model
-    ours = layout.stored_shapes(model, 30_522, recipe(match_weight=0, summary_weight=0))
+    ours = layout.stored_shapes(model, 30_522, recipe(match_weight=0))
     theirs = {}
     for role, network in layout.networks(model, 30_522).items():
         with torch.device("meta"):
@@ -168,8 +156,6 @@ def test_every_size_has_exactly_the_weights_of_transformers(size):
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 14), ("base", 109), ("large", 335)])
 def test_discriminators_have_the_published_size(size, millions):
-    shapes = layout.stored_shapes(
-        load_config(size).model, 30_522, recipe(match_weight=0, summary_weight=0)
-    )
+    shapes = layout.stored_shapes(load_config(size).model, 30_522, recipe(match_weight=0))
     count = sum(np.prod(s) for name, s in shapes.items() if name.startswith("discriminator."))
     assert round(count / 1e6) == millions

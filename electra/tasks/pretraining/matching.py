@@ -1,7 +1,4 @@
-"""Losses on a whole row, which detection alone never asks a model to read.
-
-`log_counts` is the generator's output bias, which stays close to the tokens' log frequencies.
-"""
+"""The match loss. Detection alone never asks a model to compare two texts, as pair tasks do."""
 
 from __future__ import annotations
 
@@ -31,14 +28,3 @@ def match_loss(
     )
     # [CLS] weighs as much as all the rest of its row.
     return tf.reduce_sum((errors[:, 1:] + errors[:, :1]) * weights[:, 1:])
-
-
-def summary_loss(
-    discriminator: Encoder, hidden: tf.Tensor, table: tf.Tensor, batch: Batch, log_counts: tf.Tensor
-) -> tf.Tensor:
-    """[CLS] predicts the row's original tokens, in any order."""
-    summary = discriminator.dense(layout.SUMMARY_HEAD, hidden[:: batch.ids.shape[1]])
-    products = tf.matmul(summary, tf.cast(table, summary.dtype), transpose_b=True)
-    logits = tf.cast(products, tf.float32) + log_counts
-    log_probs = tf.gather(tf.nn.log_softmax(logits), batch.ids, batch_dims=1)
-    return -tf.reduce_sum(log_probs[:, 1:] * batch.token_weights[:, 1:])
