@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from data_prep.common.errors import UserError
+from data_prep.readers.dialect import fits, width
 from electra.task_files.lines import Lines
 
 MAX_FIELD_CHARACTERS = 1_000_000
@@ -32,18 +33,6 @@ class _Reading:
 def column_key(name: str) -> str:
     """The same for `Sentence 1`, `sentence_1` and `sentence1`."""
     return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
-
-
-def width(fields: list[str]) -> int:
-    """The number of fields, less the empty ones that spreadsheets add at the end."""
-    count = len(fields)
-    while count and not fields[count - 1].strip():
-        count -= 1
-    return count
-
-
-def fits(fields: list[str], columns: int) -> bool:
-    return len(fields) == columns or width(fields) <= columns < len(fields)
 
 
 def split_records(file: Lines, known: Collection[str]) -> list[Record]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
-from electra.task_files.delimited import column_key, find_header, fits, split_records, width
+from data_prep.readers.dialect import fits, width
+from electra.task_files.delimited import column_key, find_header, split_records
 from electra.task_files.json_rows import is_json, place, read_objects
 from electra.task_files.lines import Lines, read_lines, shown
 
