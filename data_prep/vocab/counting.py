@@ -56,18 +56,23 @@ class Choice:
     """Of the words, by stripping accents. It is 0 where there was no choice to make."""
 
 
-def count_words(texts: Iterable[bytes], cased: bool) -> WordCounts:
+def spans_of(texts: Iterable[bytes]) -> Counter[bytes]:
     spans: Counter[bytes] = Counter()
     for text in texts:
         for part in slices(text):
             spans.update(split_at_spaces(part))
-    words = whole = _words(spans, WordSplitter(cased))
+    return spans
+
+
+def count_words(texts: Iterable[bytes], cased: bool) -> WordCounts:
+    spans = spans_of(texts)
+    words = whole = words_of(spans, WordSplitter(cased))
     counts = WordCounts(Counter({w: n for w, n in words.items() if len(w) <= MAX_WORD_CHARACTERS}))
     if not cased:
         unusual = {
             s: n for s, n in spans.items() if len(s) > MAX_WORD_CHARACTERS or not s.isascii()
         }
-        whole = _words(unusual, WordSplitter(cased, Rules(strip_accents=False)))
+        whole = words_of(unusual, WordSplitter(cased, Rules(strip_accents=False)))
     for word, occurrences in whole.items():
         if len(word) > MAX_WORD_CHARACTERS:
             for run in cut_long_words(word).split():
@@ -135,10 +140,10 @@ def _characters(words: Mapping[str, int]) -> int:
 
 
 def _respelt(words: Mapping[str, int], split: WordSplitter) -> Counter[str]:
-    return Counter(_words({word.encode(): n for word, n in words.items()}, split))
+    return Counter(words_of({word.encode(): n for word, n in words.items()}, split))
 
 
-def _words(spans: Mapping[bytes, int], split: WordSplitter) -> dict[str, int]:
+def words_of(spans: Mapping[bytes, int], split: WordSplitter) -> dict[str, int]:
     words: defaultdict[str, int] = defaultdict(int)
     for line, occurrences in zip(split(spans).splitlines(), spans.values(), strict=True):
         for word in line.split():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_prep.common.errors import UserError
-from data_prep.vocab.model_files import ModelFiles, is_hub_name, read_json_object
+from data_prep.vocab.model_files import TOKEN_FILES, ModelFiles, is_hub_name, read_json_object
 from data_prep.vocab.tokenizer_files import (
     CONFIG_FILE,
     TOKENIZER_FILE,
@@ -37,7 +37,7 @@ def load_vocabulary(name: str, cased: bool = False, accents: str = AUTO) -> Voca
         return Vocabulary.read(path, cased)
     vocabulary, stated = _read(path, model)
     if stated.cased is None:
-        vocabulary = _with_inferred_settings(vocabulary, stated.rules, accents)
+        vocabulary = with_inferred_settings(vocabulary, stated.rules, accents)
     else:
         vocabulary = replace(vocabulary, cased=stated.cased, rules=stated.rules)
     return replace(vocabulary, cased=True) if cased else vocabulary
@@ -47,18 +47,14 @@ def _locate(name: str) -> tuple[Path, ModelFiles | None]:
     """The file of tokens, and the model whose other files may hold its settings."""
     path = Path(name)
     if path.is_dir() or not (path.exists() or path.suffix == ".txt"):
-        # Transformers 5 saves only the second.
-        if found := ModelFiles(name).find(VOCAB_FILE, TOKENIZER_FILE):
+        if found := ModelFiles(name).find(*TOKEN_FILES):
             return found, ModelFiles(name)
         if is_hub_name(name):
-            raise UserError(
-                f"{name} is not a file, and its {VOCAB_FILE} could not be fetched from the "
-                f"Hugging Face Hub. {FIX}"
-            )
+            raise ModelFiles(name).not_found(VOCAB_FILE)
         path = path / VOCAB_FILE if path.is_dir() else path
     if not path.exists():
         raise UserError(f"There is no vocabulary at {path}. {FIX}")
-    return path, ModelFiles(str(path.parent)) if path.name in (VOCAB_FILE, TOKENIZER_FILE) else None
+    return path, ModelFiles(str(path.parent)) if path.name in TOKEN_FILES else None
 
 
 def _read(path: Path, model: ModelFiles | None) -> tuple[Vocabulary, Stated]:
@@ -108,7 +104,7 @@ def _check_alike(name: str, vocabulary: Vocabulary, tokens: list[str]) -> None:
         )
 
 
-def _with_inferred_settings(vocabulary: Vocabulary, rules: Rules, accents: str) -> Vocabulary:
+def with_inferred_settings(vocabulary: Vocabulary, rules: Rules, accents: str) -> Vocabulary:
     """Cased if over 1% of the tokens have capitals or accents, which uncased text lacks."""
     noted = noted_rules(vocabulary)
     asked = None if accents == AUTO else accents == STRIP

@@ -1,15 +1,21 @@
 """The files of a Hugging Face model, in a folder or on the Hub."""
 
 import json
-import logging
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from data_prep.common.errors import UserError
+from data_prep.vocab import hub
+from data_prep.vocab.tokenizer_files import TOKENIZER_FILE
+from data_prep.vocab.vocabulary import VOCAB_FILE
 
+TOKEN_FILES = (VOCAB_FILE, TOKENIZER_FILE)
+"""Transformers 5 saves only the second."""
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 MAX_JSON_BYTES = 64 << 20
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
@@ -25,26 +31,41 @@ class ModelFiles:
     """A folder, or else a name on the Hub."""
 
     def find(self, *files: str) -> Path | None:
-        """The first of `files` that can be had. One that was fetched before needs no network."""
+        """The first of `files` that the model has. A Hub that cannot say is an error."""
         if Path(self.name).is_dir():
-            return next((path for file in files if (path := Path(self.name, file)).is_file()), None)
+            return _first(path for file in files if (path := Path(self.name, file)).is_file())
         if not _HUB_NAME.fullmatch(self.name):
             return None
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        if (found := self._cached(files)) or hub.is_offline() or self._is_cached_whole():
+            return found
+        return _first(hub.download(self.name, file) for file in files)
 
-        # The client logs every retry, and the caller's error says all that there is to say.
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-        for fetch in (try_to_load_from_cache, hf_hub_download):
-            for file in files:
-                # Which errors it raises depends on its version and its HTTP library.
-                with suppress(Exception):
-                    if isinstance(found := fetch(self.name, file), str):
-                        return Path(found)
-        return None
+    def not_found(self, file: str) -> UserError:
+        """For a name on the Hub, of which `find` did not find a file that it must have."""
+        if hub.is_offline():
+            return UserError(
+                f"There is no file or folder {self.name}, its {file} is not in the Hub's cache, "
+                "and HF_HUB_OFFLINE forbids a download. Unset that, or check the spelling."
+            )
+        return UserError(
+            f"There is no file or folder {self.name}, and the Hub has no {file} under that name. "
+            "Check the spelling, and that it is a BERT or an ELECTRA model."
+        )
 
     def json(self, file: str) -> dict[str, Any] | None:
         path = self.find(file)
         return read_json_object(path) if path else None
+
+    def _cached(self, files: Sequence[str]) -> Path | None:
+        return _first(hub.cached(self.name, file) for file in files)
+
+    def _is_cached_whole(self) -> bool:
+        """Whatever program fetched these has fetched the tokenizer's settings too, if any exist."""
+        return all(map(self._cached, (["config.json"], TOKEN_FILES, WEIGHT_FILES)))
+
+
+def _first(paths: Iterable[Path | None]) -> Path | None:
+    return next(filter(None, paths), None)
 
 
 def read_json_object(path: Path) -> dict[str, Any]:

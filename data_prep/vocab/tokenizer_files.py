@@ -136,18 +136,21 @@ def _contents(tokens: object) -> list[str]:
 
 def tokenizer_files(vocabulary: Vocabulary, max_length: int) -> dict[str, dict[str, Any]]:
     """The content of each file, by its name."""
+    config = tokenizer_settings(vocabulary) | {"model_max_length": max_length}
+    return {CONFIG_FILE: config, TOKENIZER_FILE: _pipeline(vocabulary)}
+
+
+def tokenizer_settings(vocabulary: Vocabulary) -> dict[str, Any]:
     rules = vocabulary.rules
-    config = {
+    return {
         # BERT's own class would leave out the step that cuts long words.
         "tokenizer_class": _PLAIN_CLASSES[0] if rules.cut_long_words else "BertTokenizer",
         "do_lower_case": not vocabulary.cased,
         "strip_accents": rules.strip_accents,
         "tokenize_chinese_chars": rules.tokenize_chinese_chars,
         "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
-        "model_max_length": max_length,
         **_ROLES,
     }
-    return {CONFIG_FILE: config, TOKENIZER_FILE: _pipeline(vocabulary)}
 
 
 def _pipeline(vocabulary: Vocabulary) -> dict[str, Any]:

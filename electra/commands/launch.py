@@ -10,6 +10,7 @@ from dataclasses import replace
 from data_prep.common.console import say
 from data_prep.common.errors import UserError
 from electra.commands.options import (
+    add_eval_data_option,
     add_planning_options,
     add_training_options,
     exit_with,
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a name from `electra presets`, a TOML file, or NVIDIA's arguments",
     )
     add_planning_options(parser)
+    add_eval_data_option(parser)
     add_training_options(parser)
     parser.add_argument("--dry-run", action="store_true", help="stop after the plan")
     parser.add_argument("--measure", action="store_true", help="with --dry-run: time real steps")
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
 def _read_request(args: argparse.Namespace) -> PlanRequest:
     words = args.words
     if not words:
-        raise UserError("Name a preset, such as demo. `electra presets` lists them.")
+        return plan_request(args, None)
     if words[0].isdigit():
         translation = nvidia.translate(words)
         say(str(translation))

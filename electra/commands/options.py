@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from electra.config.presets import Settings, load_config, parse_setting
+from electra.config.presets import Settings, parse_setting
 from electra.config.schema import Precision
 from electra.data.dataset import Location
+from electra.hub.continuing import config_for
 from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.training import TrainOptions
 from electra.runtime.devices import parse_devices
@@ -18,11 +19,12 @@ _SHORTHANDS = ("machine", "gpus", "precision", "seed", "log_every", "save_every"
 
 
 def plan_request(
-    args: argparse.Namespace, preset: str, settings: Settings | None = None
+    args: argparse.Namespace, preset: str | None, settings: Settings | None = None
 ) -> PlanRequest:
-    config = load_config(preset, (settings or {}) | settings_of(args))
+    config = config_for(preset, (settings or {}) | settings_of(args))
     tokens = optional_count(getattr(args, "corpus_tokens", None), "--corpus-tokens")
-    return PlanRequest(config, budget_of(vars(args)), data_location(args), tokens)
+    scored = tuple(getattr(args, "eval_data", ()))
+    return PlanRequest(config, budget_of(vars(args)), data_location(args), tokens, eval_data=scored)
 
 
 def data_location(args: argparse.Namespace) -> Location | None:
@@ -69,6 +71,25 @@ def add_data_options(parser: argparse.ArgumentParser, default: str) -> None:
         nargs="+",
         metavar="W",
         help="each --data's share of the tokens seen (default: its share of the text)",
+    )
+
+
+def add_preset_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "preset",
+        nargs="?",
+        help="a name from `electra presets`, or a TOML file; --init-from needs none",
+    )
+
+
+def add_eval_data_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--eval-data",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="other shards to score before and after, but not to train on; may be repeated",
     )
 
 

@@ -3,13 +3,13 @@
 import argparse
 import json
 
-from electra.commands.options import add_planning_options, plan_request
+from electra.commands.options import add_planning_options, add_preset_argument, plan_request
 from electra.planning import display
 from electra.requests.planning import PlanRequest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("preset", help="a name from `electra presets`, or a TOML file")
+    add_preset_argument(parser)
     add_planning_options(parser)
     parser.add_argument("--init-from", metavar="MODEL", help="plan to train on from this model")
     parser.add_argument("--corpus-tokens", metavar="N", help="plan for N tokens, with no shards")

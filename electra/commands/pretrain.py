@@ -3,7 +3,9 @@
 import argparse
 
 from electra.commands.options import (
+    add_eval_data_option,
     add_planning_options,
+    add_preset_argument,
     add_training_options,
     exit_with,
     plan_request,
@@ -14,8 +16,9 @@ from electra.train import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("preset", help="a name from `electra presets`, or a TOML file")
+    add_preset_argument(parser)
     add_planning_options(parser)
+    add_eval_data_option(parser)
     add_training_options(parser)
 
 

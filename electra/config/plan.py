@@ -68,6 +68,15 @@ class SourcePlan:
 
 
 @dataclass(frozen=True)
+class EvalSet:
+    """A set of shards that is only scored."""
+
+    name: str
+    folder: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
 class QAConfig:
     """How a question and its passage become windows, and the best spans an answer."""
 
@@ -116,6 +125,12 @@ class Plan:
     """A name in `tasks/registry.py`."""
     sources: tuple[SourcePlan, ...] = ()
     """Empty unless the data is a mixture."""
+    eval_sets: tuple[EvalSet, ...] = ()
+
+    @property
+    def scores_step_zero(self) -> bool:
+        """Besides its `evaluations`. A fine-tuning's new head would only score chance."""
+        return bool(self.evaluations) and not self.fine_tuning
 
     @property
     def steps(self) -> int:

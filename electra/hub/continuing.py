@@ -1,20 +1,23 @@
-"""Pretraining on from a Hugging Face model: the settings that suit one, and its weights."""
+"""Pretraining on from a trained model: the settings that suit one."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from data_prep.common.errors import UserError
-from electra.config.plan import Plan
+from electra.config.presets import PHASES, load_config
 from electra.config.schema import PRETRAINING, Config
 from electra.data.dataset import Dataset
+from electra.hub.new_tokens import check_vocabulary_extends
 from electra.hub.pretrained import Pretrained, open_generator, open_model, own_folder
-from electra.model import layout
-from electra.model.init import Arrays, initial_weights, logit, unigram_distribution
 from electra.planning.rules import fine_tuning_rate
-from electra.runs.folder import Run, check_same_vocabulary
+from electra.runs.folder import Run
+
+NO_PRESET = "domain-adaptation"
+"""The name of a run that was given a model to start from, and no preset."""
+PASSES = (2.0, 0.0)
+"""Each phase's, in such a run."""
 
 # The reduced recipe is for random weights. Its rates and decay would wipe out what a model knows.
 GENTLE_RECIPE = {
@@ -31,6 +34,25 @@ REASON = (
     "The run goes on from {}, so the networks have that model's shape. What you left unset of the "
     "recipe is gentle: AdamW at a low rate, with the published masks, dropout and decay."
 )
+
+
+def config_for(preset: str | None, settings: Mapping[str, Any]) -> Config:
+    """A model to start from stands in for the preset, since it has a shape of its own."""
+    if preset is not None:
+        return load_config(preset, settings)
+    config = load_config("base", settings, NO_PRESET)
+    if not config.job.init_from:
+        raise UserError(
+            "Name a preset, such as demo, or a model to go on from, with --init-from. "
+            "`electra presets` lists the presets."
+        )
+    phases = (
+        phase
+        if {f"{name}.passes", f"{name}.steps"} & config.asked.keys()
+        else replace(phase, passes=passes)
+        for name, phase, passes in zip(PHASES, config.phases, PASSES, strict=True)
+    )
+    return replace(config, phases=tuple(phases))
 
 
 def is_foreign(init_from: str | None) -> bool:
@@ -50,7 +72,7 @@ def vocabulary_for(config: Config) -> str:
 def check_can_continue(init_from: str | None, dataset: Dataset) -> None:
     if init_from and is_foreign(init_from):
         model = open_model(init_from)
-        check_same_vocabulary(model.name, model.vocabulary, dataset)
+        check_vocabulary_extends(model.name, model.vocabulary, dataset)
 
 
 def open_pair(name: str) -> tuple[Pretrained | None, Pretrained]:
@@ -63,9 +85,17 @@ def open_pair(name: str) -> tuple[Pretrained | None, Pretrained]:
     return generator, model
 
 
+def fitted_to_start(config: Config) -> Config:
+    """`config` with what the model that it starts from decides."""
+    source = config.job.init_from
+    if source and is_foreign(source):
+        return continuing(config, *open_pair(source))
+    return _like_run(config, Run(Path(source))) if source and config.name == NO_PRESET else config
+
+
 def continuing(config: Config, generator: Pretrained | None, model: Pretrained) -> Config:
     """`config` with the model's dimensions, and gentle values for what the user left unset."""
-    network = model.network
+    network, own_generator = model.network, (generator or model).network
     sizes: dict[str, Any] = {
         "layers": network.layers,
         "hidden_size": network.width,
@@ -73,9 +103,13 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
         "embedding_size": network.embedding_size,
         "max_positions": network.max_positions,
     }
-    if generator:
-        sizes["generator_hidden_size"] = generator.network.width
-        sizes["generator_heads"] = generator.network.heads
+    generator_sizes = {
+        "generator_hidden_size": own_generator.width,
+        "generator_heads": own_generator.heads,
+    }
+    # Where the generator would be a copy of the model, the user may ask for a new one instead.
+    if generator or not generator_sizes.keys() & config.asked.keys():
+        sizes |= generator_sizes
     for key, value in sizes.items():
         if config.asked.get(key, value) != value:
             raise UserError(
@@ -83,48 +117,31 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
                 "Leave that setting out."
             )
     rate = SHARE_OF_FINE_TUNING_RATE * fine_tuning_rate(network.width)
-    rates: dict[str, Any] = {k: rate for k in ("adamw_rate", "muon_rate") if k not in config.asked}
-    chosen: dict[str, Any] = {k: v for k, v in GENTLE_RECIPE.items() if k not in config.asked}
-    reduced = replace(config.recipes["reduced"], **chosen)
+    rates = _unset(config, {"adamw_rate": rate, "muon_rate": rate})
+    chosen = _unset(config, GENTLE_RECIPE)
     return replace(
         config,
         # The published recipe is for random weights too, whatever the budget.
         job=replace(config.job, recipe="reduced") if config.job.recipe == "auto" else config.job,
         model=replace(config.model, **sizes, **rates),
-        recipes=config.recipes | {"reduced": reduced},
+        recipes=config.recipes | {"reduced": replace(config.recipes["reduced"], **chosen)},
         asked=config.asked | chosen | rates,
     )
 
 
-def continued_weights(
-    plan: Plan, generator: Pretrained | None, model: Pretrained, token_counts: np.ndarray
-) -> tuple[Arrays, set[str]]:
-    """Every stored weight, and the names of those that were loaded."""
-    recipe = replace(plan.recipe_settings, init="published")
-    weights = initial_weights(plan.model, recipe, token_counts, plan.seed)
-    frequencies = np.log(unigram_distribution(token_counts))
-    weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = frequencies
-    weights[layout.DETECTOR_BIAS][:] = logit(recipe.mask_prob)
-
-    tables = {n: w for n, w in model.weights.items() if n.startswith(f"{layout.EMBEDDINGS}.")}
-    sources = {"generator": generator.weights if generator else tables}
-    sources["discriminator"] = dict(model.weights)
-    if recipe.embeddings == "disentangled":
-        for table in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
-            sources["discriminator"][table] = tables[table] - sources["generator"][table]
-    elif not all(np.array_equal(sources["generator"][n], table) for n, table in tables.items()):
-        raise own_embeddings(model.name)
-    loaded = {
-        stored: values
-        for role, source in sources.items()
-        for name, values in source.items()
-        if (stored := f"{role}.{name}") in weights and weights[stored].shape == values.shape
-    }
-    return weights | loaded, set(loaded)
-
-
-def own_embeddings(name: str) -> UserError:
-    return UserError(
-        f"The networks in {name} have their own embeddings, which sharing would lose. "
-        "Add --set embeddings=disentangled."
+def _like_run(config: Config, run: Run) -> Config:
+    """With the run's model and recipe, apart from what the user set."""
+    theirs = run.plan()
+    name: Any = theirs.recipe if config.job.recipe == "auto" else config.job.recipe
+    recipe = _unset(config, asdict(theirs.recipe_settings)) if name == theirs.recipe else {}
+    return replace(
+        config,
+        job=replace(config.job, recipe=name),
+        model=replace(config.model, **_unset(config, asdict(theirs.model))),
+        recipes=config.recipes | {name: replace(config.recipes[name], **recipe)},
+        asked=config.asked | recipe,
     )
+
+
+def _unset(config: Config, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in config.asked}

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from data_prep.common.errors import UserError
 from data_prep.vocab import Vocabulary, load_vocabulary
+from data_prep.vocab.hub import NoSuchModel
 from data_prep.vocab.model_files import ModelFiles, is_hub_name
 from data_prep.vocab.tokenizer_files import TOKENIZER_FILE
 from data_prep.vocab.vocabulary import VOCAB_FILE
@@ -86,9 +87,11 @@ def open_generator(name: str) -> Pretrained | None:
     own = own_folder(name)
     own = own if is_hub_name(own) else str(Path(own).resolve())
     sibling = re.sub(r"discriminator$", "generator", own)
-    if sibling == own or not ModelFiles(sibling).find("config.json"):
+    try:
+        exists = sibling != own and ModelFiles(sibling).find("config.json")
+    except NoSuchModel:
         return None
-    return _open_files(sibling)
+    return _open_files(sibling) if exists else None
 
 
 def own_folder(name: str) -> str:
@@ -131,7 +134,7 @@ def _open_files(name: str) -> Pretrained:
     if config is None and Path(name).is_dir():
         raise UserError(f"There is no run in {name}, and no config.json. {_FIX}")
     if config is None:
-        raise UserError(f"{name} is not a folder, and could not be fetched from the Hub. {_FIX}")
+        raise files.not_found("config.json")
     # BERT's first configurations name no type.
     if (kind := config.get("model_type", "bert")) not in ("electra", "bert"):
         raise UserError(f"{name} is a model of type {kind}. Give an ELECTRA or a BERT model.")

@@ -1,19 +1,19 @@
 """A Hugging Face model's weights, as float32 arrays under the names of ELECTRA's classes."""
 
-import importlib
-import importlib.util
 import re
 from pathlib import Path
+from pickle import UnpicklingError
 
 import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, deserialize
 
 from data_prep.common.errors import UserError
-from data_prep.vocab.model_files import ModelFiles, read_json_object
+from data_prep.vocab.model_files import WEIGHT_FILES, ModelFiles, read_json_object
+from electra.hub.torch_files import read_state_dict
 from electra.model.init import Arrays
 
-FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+_FILES = [name for file in WEIGHT_FILES for name in (file, f"{file}.index.json")]
 _TYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _RENAMES = {
     r"^(bert\.|(?=embeddings|encoder|pooler))": "electra.",
@@ -26,20 +26,20 @@ _RENAMES = {
 
 
 def read_weights(files: ModelFiles) -> Arrays:
-    path = files.find(*FILES)
+    path = files.find(*_FILES)
     if not path:
         raise UserError(
-            f"{files.name} has neither {FILES[0]} nor {FILES[2]}, or it could not be fetched. "
-            "Give a model that Transformers' `save_pretrained` wrote."
+            f"{files.name} has neither {' nor '.join(WEIGHT_FILES)}. Give a model that "
+            "Transformers' `save_pretrained` wrote, and unset HF_HUB_OFFLINE if it is on the Hub."
         )
     if path.suffix == ".json":
         stored: Arrays = {}
         for name in set(read_json_object(path).get("weight_map", {}).values()):
             if not (part := files.find(name)):
                 raise UserError(f"{path} lists {name}, which is missing. Get a whole copy.")
-            stored |= _read_safetensors(part)
+            stored |= _read(part)
     else:
-        stored = _read_pickle(path) if path.suffix == ".bin" else _read_safetensors(path)
+        stored = _read(path)
     return {_electras_name(name): values for name, values in stored.items()}
 
 
@@ -49,30 +49,21 @@ def _electras_name(name: str) -> str:
     return name
 
 
+def _read(path: Path) -> Arrays:
+    try:
+        return read_state_dict(path) if path.suffix == ".bin" else _read_safetensors(path)
+    except (SafetensorError, UnpicklingError):
+        raise UserError(
+            f"{path} is damaged, or is a pointer that Git LFS left. Get a whole copy."
+        ) from None
+
+
 def _read_safetensors(path: Path) -> Arrays:
     """Integers are buffers such as `position_ids`, not weights."""
-    try:
-        tensors = deserialize(path.read_bytes())
-    except SafetensorError:
-        raise _damaged(path) from None
     return {
         name: np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]])
         .reshape(tensor["shape"])
         .astype(np.float32, copy=False)
-        for name, tensor in tensors
+        for name, tensor in deserialize(path.read_bytes())
         if tensor["dtype"] in _TYPES
     }
-
-
-def _read_pickle(path: Path) -> Arrays:
-    if not importlib.util.find_spec("torch"):
-        raise UserError(f"Only PyTorch can read {path}. Install it with `pip install torch`.")
-    try:
-        stored = importlib.import_module("torch").load(path, "cpu", weights_only=True)
-        return {name: x.float().numpy() for name, x in stored.items() if x.is_floating_point()}
-    except Exception:  # A broken pickle fails in many ways.
-        raise _damaged(path) from None
-
-
-def _damaged(path: Path) -> UserError:
-    return UserError(f"{path} is damaged, or is a pointer that Git LFS left. Get a whole copy.")

@@ -51,6 +51,7 @@ class Estimate:
     def other_seconds(self, plan: Plan, done: float = 0) -> float:
         """What is still to come after `done` steps, apart from steps."""
         evaluations = plan.evaluations - plan.evaluations_before(done)
+        evaluations += plan.scores_step_zero and not done
         return evaluations * self.evaluation_seconds + self.closing_seconds
 
     def seconds(self, plan: Plan, done: int = 0) -> float:

@@ -12,7 +12,7 @@ from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write
 from electra.planning.display import sources_table
-from electra.report import charts, corpus, samples, tables
+from electra.report import before_and_after, charts, corpus, samples, tables
 from electra.report.answers import answers, next_steps
 from electra.report.comparison import compare
 from electra.report.snapshot import Snapshot
@@ -66,6 +66,7 @@ def _check_may_write(out: Path) -> None:
 
 def _about(snapshot: Snapshot, index: int) -> dict[str, Any]:
     run, given = snapshot.run, answers(snapshot)
+    changes = before_and_after.changes(snapshot)
     return {
         "snapshot": snapshot,
         "colour": charts.colour_of(index),
@@ -73,6 +74,8 @@ def _about(snapshot: Snapshot, index: int) -> dict[str, Any]:
         "is_pretraining": isinstance(view_of(snapshot), ElectraView),
         "answers": given,
         "next_steps": next_steps(snapshot, given),
+        "before_and_after": before_and_after.table(changes) if changes else [],
+        "changes": [change.sentence() for change in changes],
         "plan": tables.plan_table(snapshot),
         "scores": tables.scores_table(snapshot),
         "scores_by_source": by_source(snapshot.scores),

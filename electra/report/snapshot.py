@@ -55,10 +55,10 @@ class Snapshot:
 
     @property
     def scores(self) -> dict[str, float]:
-        """The latest on held-out data. Empty before the first evaluation."""
+        """The latest on held-out data. Empty until trained weights have been scored."""
         if self.result and self.result.get("scores"):
             return self.result["scores"]
-        return self.history.evaluations[-1].scores if self.history.evaluations else {}
+        return next((each.scores for each in self.history.evaluations[::-1] if each.step), {})
 
     @property
     def scored_step(self) -> int:

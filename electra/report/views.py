@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from electra.report import before_and_after
 from electra.report.fine_tuning import fine_tuning_answers, main_metric
 from electra.report.learning import Answer, pretraining_answers
 from electra.report.scores import scores_text, size_advice
@@ -119,6 +120,8 @@ class ElectraView(ScoresView):
     def conclusion(self) -> str:
         run, scores = self.snapshot.run, self.snapshot.scores
         table = f"{scores_text(run, scores)}\n\n" if scores else ""
+        if "init_from" in run.request():
+            table += before_and_after.text(self.snapshot)
         return (
             f"{table}The model, for Transformers' AutoModel, is in {run.export / 'discriminator'}"
         )

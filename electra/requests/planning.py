@@ -18,13 +18,13 @@ from electra.config.nvidia import Translation
 from electra.config.plan import Budget, BudgetUnit, Plan
 from electra.config.schema import Config
 from electra.data.dataset import Dataset, Location, ShardDataset, SyntheticDataset
+from electra.data.eval_sets import eval_sets
 from electra.data.mixture import open_dataset
 from electra.hub.continuing import (
     REASON,
     check_can_continue,
-    continuing,
+    fitted_to_start,
     is_foreign,
-    open_pair,
     vocabulary_for,
 )
 from electra.planning.estimate import Estimate, estimate, fit_to_time, plan_run, plan_warnings
@@ -72,6 +72,8 @@ class PlanRequest:
     nvidia: Translation | None = None
     """Its arguments, where their patterns of files have to name the shards."""
     started: float = field(default_factory=command_start)
+    eval_data: tuple[Path, ...] = ()
+    """Further shards to score."""
 
     def dataset(self) -> Dataset:
         if self.corpus_tokens is not None:
@@ -97,9 +99,10 @@ class PlanRequest:
             self.nvidia.check_patterns_name(shards)
 
     def plan(self, dataset: Dataset, hardware: Hardware) -> Plan:
-        plan = plan_run(self._continuing or self.config, dataset.stats(), self.budget, hardware)
+        plan = plan_run(self._fitted, dataset.stats(), self.budget, hardware)
         pretrain_task_of(plan)  # This refuses the name of a fine-tuning task.
-        if not (self._continuing and plan.recipe == "reduced"):
+        plan = replace(plan, eval_sets=eval_sets(self.eval_data, dataset, plan))
+        if not (is_foreign(self.config.job.init_from) and plan.recipe == "reduced"):
             return plan
         return replace(plan, reasons=(*plan.reasons, REASON.format(self.config.job.init_from)))
 
@@ -131,12 +134,9 @@ class PlanRequest:
         return replace(measured, start_up_seconds=time.monotonic() - self.started)
 
     @cached_property
-    def _continuing(self) -> Config | None:
-        """The settings for going on from a model that is not a pretraining run."""
-        source = self.config.job.init_from
-        return (
-            continuing(self.config, *open_pair(source)) if source and is_foreign(source) else None
-        )
+    def _fitted(self) -> Config:
+        """Only a new plan needs it, so a resume does not open the model that it started from."""
+        return fitted_to_start(self.config)
 
     def _find_shards(self) -> Manifest:
         vocab, lengths = vocabulary_for(self.config), self.config.wanted_lengths

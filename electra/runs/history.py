@@ -90,6 +90,11 @@ class History:
         return self.lines[-1] if self.lines else None
 
     @property
+    def scores_at_start(self) -> dict[str, float]:
+        """Those of step 0. Empty for a run that did not score it."""
+        return next((each.scores for each in self.evaluations if not each.step), {})
+
+    @property
     def has_blown_up(self) -> bool:
         if not self.last or math.isnan(self.last.masked_lm_loss):  # As in fine-tuning.
             return False
@@ -103,7 +108,7 @@ class History:
     def first_phase_losses(self) -> list[float]:
         """Held out. Phase 2 trains at another length than is scored, which raises the loss."""
         end = self.first_phase_end or math.inf
-        return [each.scores["masked_lm_loss"] for each in self.evaluations if each.step <= end]
+        return [each.scores["masked_lm_loss"] for each in self.evaluations if 0 < each.step <= end]
 
     def training_loss_at(self, step: float) -> float | None:
         """The generator's."""

@@ -26,7 +26,7 @@ class Logs:
         dllog.rewind(run.log, step)
         self._board = _TensorBoard(run.folder / "tensorboard")
         for record in dllog.records(run.log):
-            if after := int(dllog.step_of(record)):
+            if (after := int(dllog.step_of(record))) or record.get("step") == dllog.EVALUATION:
                 self._board.add(after, record["data"], float(record["timestamp"]))
         self._wandb = _start_wandb(run, parameters, wandb_project) if wandb_project else None
 

@@ -37,22 +37,19 @@ class Evaluation(Callback):
         self._age, self._done = age, trainer.plan.evaluations_before(trainer.global_step + 1)
         self._scores: dict[str, float] | None = None
 
+    def on_step_start(self, step: Step) -> None:
+        trainer = self._trainer
+        if trainer.evaluator and trainer.plan.scores_step_zero and not trainer.global_step:
+            self._evaluate()
+
     def on_step_end(self, step: Step) -> None:
         trainer = self._trainer
         due = trainer.plan.evaluations_before(trainer.global_step + 1)
         if not (trainer.evaluator and (trainer.is_finished or due > self._done)):
             return
-        with self._monitor.paused():
-            scores = self._scores = trainer.evaluator()
+        scores = self._scores = self._evaluate()
         self._done = due
-        if not all(map(math.isfinite, scores.values())):
-            raise trainer.diverged()
-        if self._logs:
-            self._logs.evaluation(trainer.global_step, scores)
         self._write_files()
-        announce(
-            f"      held out at step {trainer.global_step:,}: {trainer.task.scores_line(scores)}"
-        )
         is_stuck = trainer.task.has_learnt_nothing(scores, self._monitor.latest)
         if trainer.module.group.broadcast_object(is_stuck and self._may_restart(), bool):
             raise OnPlateau
@@ -63,6 +60,18 @@ class Evaluation(Callback):
             self._scores = self._trainer.evaluator()
             self._write_files()
         return self._scores or {}
+
+    def _evaluate(self) -> dict[str, float]:
+        trainer, step = self._trainer, self._trainer.global_step
+        assert trainer.evaluator
+        with self._monitor.paused():
+            scores = trainer.evaluator()
+        if not all(map(math.isfinite, scores.values())):
+            raise trainer.diverged()
+        if self._logs:
+            self._logs.evaluation(step, scores)
+        announce(f"      held out at step {step:,}: {trainer.task.scores_line(scores)}")
+        return scores
 
     def _write_files(self) -> None:
         if self._run and self._trainer.evaluator:

@@ -88,7 +88,7 @@ mount_folder "${DATA_PREP_WORKING_DIR:-data}" data
 mount_folder results results
 
 # By name, so that no key shows in the list of processes.
-for name in USER DATA_PREP_CONTACT HF_TOKEN "${!WANDB_@}" "${!NCCL_@}"; do
+for name in USER DATA_PREP_CONTACT HF_TOKEN HF_ENDPOINT HF_HUB_OFFLINE "${!WANDB_@}" "${!NCCL_@}"; do
     [[ -v $name ]] && options+=(--env "$name")
 done
 # The container ends with this shell. A trap makes it wait for the run that is saving.

@@ -7,20 +7,22 @@ same shards can be compared. The exception is `disc_auc`, which depends on the r
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.data.dataset import Dataset, Source
+from electra.data.eval_sets import open_eval_set
 from electra.data.hashing import hash_together, uniform
 from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.data.shuffle import ShuffledRows
-from electra.distributed.process_group import SINGLE_PROCESS
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.cores import call_each
 from electra.model.fusion import with_weights
 from electra.model.init import logit, unigram_distribution
@@ -36,7 +38,7 @@ TOKENS_AT_ONCE = 2_048
 SAMPLE_ROWS = 4
 SAMPLES_VERSION = 1
 SOURCE_SCORES = ("masked_lm_loss", "unigram_loss", "disc_loss", "disc_auc", "probe_auc")
-"""A mixture has these for each source too, as `SOURCE/SCORE`."""
+"""Each source of a mixture, and each evaluation set, has these too, as `SOURCE/SCORE`."""
 _ORDER, _MASKS, _PROBE = range(3)
 
 
@@ -82,6 +84,16 @@ def held_out_sets(dataset: Dataset, seq_len: int, most_rows: int | None = None) 
     return [HeldOut(source, seq_len, rows) for source in sources or dataset.sources()]
 
 
+def planned_eval_sets(plan: Plan, group: ProcessGroup) -> Iterator[HeldOut]:
+    """Those that every rank can still open."""
+    for planned in plan.eval_sets:
+        source = open_eval_set(planned)
+        if group.all_gather(source is not None).all() and source:
+            yield HeldOut(source, plan.phases[0].seq_len, plan.evaluation_rows)
+        else:
+            warn(f"{planned.folder} is gone or was rebuilt, so it is no longer scored.")
+
+
 class ElectraEvaluator:
     def __init__(self, plan: Plan, held_out: Sequence[HeldOut], model: Evaluated) -> None:
         self._group, self._tokens = model.group, held_out[0].vocabulary.tokens
@@ -92,11 +104,9 @@ class ElectraEvaluator:
         self.forward = with_weights(self._forward, model.read_weights, model.xla)
 
     def __call__(self) -> dict[str, float]:
-        """A mixture's own scores weigh each source by its share."""
+        """The run's own scores weigh each source by its share."""
         totals = {each: self._totals(each) for each in self._sets}
         first = next(iter(totals))
-        if not first.name:
-            return _scores(totals[first])
         shares = [each.share for each in totals]
         mixed = {
             name: np.average([sums[name] for sums in totals.values()], axis=0, weights=shares)
@@ -106,7 +116,7 @@ class ElectraEvaluator:
             f"{each.name}/{name}": score
             for each, sums in totals.items()
             for name, score in _scores(sums).items()
-            if name in SOURCE_SCORES
+            if each.name and name in SOURCE_SCORES
         }
 
     def _own_micro_batches(self, held_out: HeldOut, size: int) -> list[tuple[Batch, Probe]]:

@@ -16,7 +16,7 @@ from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated, Export, Scores
 from electra.tasks.pretraining import metrics, verdict
 from electra.tasks.pretraining.base import PretrainTask
-from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets
+from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets, planned_eval_sets
 from electra.tasks.pretraining.loss import ElectraLoss
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
@@ -57,6 +57,7 @@ class Pretraining(PretrainTask):
 
     def evaluator(self, data: Dataset, model: Evaluated) -> ElectraEvaluator:
         held_out = held_out_sets(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
+        held_out += planned_eval_sets(self.plan, model.group)
         return ElectraEvaluator(self.plan, held_out, model)
 
     def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:

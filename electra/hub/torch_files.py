@@ -1,0 +1,143 @@
+"""Reading a state dictionary that `torch.save` wrote, without PyTorch and without running its code.
+
+The file holds a pickle that describes each tensor as a view of a storage, and the storages' bytes.
+Since PyTorch 1.6 these are the members of a zip archive. Before, they followed each other.
+"""
+
+import pickle
+import pickletools
+import zipfile
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from data_prep.common.errors import UserError
+from electra.model.init import Arrays
+
+MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
+MOST_OPCODES = 500_000
+"""A tensor takes about 40."""
+MOST_COMPRESSION = 20
+"""PyTorch compresses nothing, but an archive may have been packed again."""
+
+_FLOATS = {"Double": "<f8", "Float": "<f4", "Half": "<f2", "BFloat16": ml_dtypes.bfloat16}
+_INTEGERS = {"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1", "Bool": "?"}
+_STORAGE_TYPES = {f"{name}Storage": kind for name, kind in (_FLOATS | _INTEGERS).items()}
+
+
+class _Tensor(NamedTuple):
+    storage: str
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements, as is the offset."""
+
+
+class _Unpickler(pickle.Unpickler):
+    """Of the names that a pickle may ask to call, it knows only those that describe tensors."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        super().__init__(file, encoding="utf-8")
+        self._path = path
+        self.dtypes: dict[str, np.dtype] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module, name:
+            case "collections", "OrderedDict":
+                return OrderedDict
+            case "torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2":
+                return lambda *arguments: _Tensor(*arguments[:4])
+            case "torch._utils", "_rebuild_parameter":
+                return lambda tensor, *_: tensor
+            case "torch", _ if name in _STORAGE_TYPES:
+                return name
+        raise UserError(
+            f"{self._path} holds more than weights: loading it would run {f'{module}.{name}'!r}. "
+            "If you trust it, load it in PyTorch and write it again with `save_pretrained`."
+        )
+
+    def persistent_load(self, identifier: Any) -> str:
+        _, kind, key, *_ = identifier
+        self.dtypes[key] = np.dtype(_STORAGE_TYPES[kind])
+        return key
+
+
+def read_state_dict(path: Path) -> Arrays:
+    """The tensors of floats, as float32. A damaged file raises `UnpicklingError`."""
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+        file.seek(0)
+        try:
+            state, storages = _read_zip(file, path) if is_zip else _read_stream(file, path)
+            # Integers are buffers such as `position_ids`, not weights.
+            floats = {
+                key: values.astype(np.float32, copy=False)
+                for key, values in storages.items()
+                if values.dtype.kind not in "iub"
+            }
+            return {
+                name: _view(floats[tensor.storage], tensor)
+                for name, tensor in state.items()
+                if isinstance(name, str) and type(tensor) is _Tensor and tensor.storage in floats
+            }
+        except UserError:
+            raise
+        except Exception as error:  # A broken pickle fails in many ways.
+            raise pickle.UnpicklingError from error
+
+
+def _read_zip(file: BinaryIO, path: Path) -> tuple[Mapping[Any, Any], Arrays]:
+    with zipfile.ZipFile(file) as archive:
+        members = {each.filename.partition("/")[2]: each for each in archive.infolist()}
+        if (
+            sum(each.file_size for each in members.values())
+            > MOST_COMPRESSION * path.stat().st_size
+        ):
+            raise ValueError("weights do not compress so well")
+        if "byteorder" in members and archive.read(members["byteorder"]) != b"little":
+            raise UserError(f"{path} is big-endian. Write it again with `save_pretrained`.")
+        with archive.open(members["data.pkl"]) as description:
+            state, dtypes = _unpickle(description, path)
+        return state, {
+            key: np.frombuffer(archive.read(members[f"data/{key}"]), dtype)
+            for key, dtype in dtypes.items()
+        }
+
+
+def _read_stream(file: BinaryIO, path: Path) -> tuple[Mapping[Any, Any], Arrays]:
+    if _unpickle(file, path)[0] != MAGIC_NUMBER:
+        raise ValueError("PyTorch did not write it")
+    _version, _machine, (state, dtypes), (keys, _) = (_unpickle(file, path) for _ in range(4))
+    storages = {}
+    for key in keys:
+        size = int.from_bytes(file.read(8), "little") * dtypes[key].itemsize
+        if size > path.stat().st_size - file.tell():
+            raise EOFError
+        storages[key] = np.frombuffer(file.read(size), dtypes[key])
+    return state, storages
+
+
+def _unpickle(file: Any, path: Path) -> tuple[Any, dict[str, np.dtype]]:
+    """The next pickle's value, and the type of each storage that it names."""
+    start = file.tell()
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+        # The unpickler makes room for every slot up to the one that a PUT names.
+        if count > MOST_OPCODES or (opcode.name.endswith("PUT") and argument > MOST_OPCODES):
+            raise ValueError("no state dictionary is so large")
+    file.seek(start)
+    unpickler = _Unpickler(file, path)
+    return unpickler.load(), unpickler.dtypes
+
+
+def _view(storage: np.ndarray, tensor: _Tensor) -> np.ndarray:
+    """NumPy refuses a view that reaches outside its buffer."""
+    size = storage.itemsize
+    strides = [size * stride for stride in tensor.strides]
+    values = np.ndarray(tensor.shape, storage.dtype, storage.data, size * tensor.offset, strides)
+    if values.size > storage.size:
+        raise ValueError("a weight does not repeat its elements")
+    return values
