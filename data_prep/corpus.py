@@ -59,6 +59,7 @@ class Corpus:
         self._workers = workers
         self._namespaces = tuple(namespaces)
         self._copy: IO[bytes] | None = None
+        self._consumed = 0
         if output and output.is_file() and any(map(output.samefile, self.regular_files)):
             raise UserError(f"{output} is also a source. Give --out another name.")
 
@@ -99,6 +100,16 @@ class Corpus:
         if not skip:
             self._check_yield(by_source, readers)
 
+    def start(self, size: int) -> tuple[list[Batch], float]:
+        """The first batches, of about `size` bytes, and the share of the files that they are."""
+        batches = []
+        with closing(self._cut("Sampling")) as cut:
+            for batch in cut:
+                batches.append(batch)
+                if (size := size - batch.size) <= 0:
+                    return batches, self._consumed / self._stored_bytes()
+        return batches, 1.0
+
     def no_text(self) -> UserError:
         return UserError(f"There is no text in {self}: it is empty. Give a source that has some.")
 
@@ -107,17 +118,20 @@ class Corpus:
         return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
 
     def _cut(self, label: str) -> Generator[Batch, None, None]:
-        total = None if self.streams else sum(f.stat().st_size for f in self.regular_files)
-        with progress(label, "B", total) as advance:
+        with progress(label, "B", None if self.streams else self._stored_bytes()) as advance:
             for number, file in enumerate(self._files):
                 with open_source(file.name, allow_truncated=self._allow_truncated) as source:
                     shown = 0
                     for batch in self._walk.batches(source, file, self._companies[file.origin]):
                         advance(source.consumed - shown)
+                        self._consumed += source.consumed - shown
                         shown = source.consumed
                         batch.file_number = number
                         yield batch
         self._walk.finish()
+
+    def _stored_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.regular_files)
 
     def _replay(self) -> Generator[Batch, None, None]:
         assert self._copy

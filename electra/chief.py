@@ -87,11 +87,11 @@ class Chief:
 
     def show_plan(self, trainer: Trainer) -> None:
         plan, measured = trainer.plan, trainer.measured
+        left = measured.seconds(plan, trainer.global_step) - measured.start_up_seconds
+        announce(f"\n{display.eta_line(left, measured)}\n")
         if not trainer.global_step:
             self.run.write_plan(plan, measured)
-            announce(f"\n{display.plan_text(plan, measured)}")
-        left = measured.seconds(plan, trainer.global_step) - measured.start_up_seconds
-        announce(f"{display.eta_line(left, measured)}\n")
+            announce(f"{display.plan_text(plan, measured)}\n")
 
     @contextmanager
     def logging(self, trainer: Trainer) -> Iterator[Logs]:

@@ -23,7 +23,8 @@ from electra.distributed.launch import joined_group, started_group
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.distributed.rank_info import RankInfo, find_rank_info
 from electra.distributed.rendezvous import OnFailure, print_failure
-from electra.planning.estimate import estimate, fit_to_time
+from electra.planning.estimate import estimate
+from electra.planning.fitting import fit_to_time
 from electra.planning.micro_batch import replicas_fill_cores
 from electra.requests.training import TrainOptions, TrainRequest
 from electra.runs.checkpoints import Progress

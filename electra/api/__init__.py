@@ -29,6 +29,7 @@ from electra.report.snapshot import Snapshot
 from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.pretraining import PretrainRequest
 from electra.requests.training import TrainOptions
+from electra.requests.unbuilt import Unbuilt
 from electra.runs import folder as runs
 from electra.units import optional_count, parse_count
 from electra.worker import train_in_subprocess
@@ -261,7 +262,9 @@ def _plan_request(
     location = location_of(
         [Path(each) for each in folders], [_number(float, each, "--weights") for each in weights]
     )
-    return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
+    return PlanRequest(
+        config, budget_of(budget), location, tokens and Unbuilt(tokens), started=monotonic()
+    )
 
 
 def _strings(given: str | int | Sequence[str | int]) -> list[str]:

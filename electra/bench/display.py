@@ -9,7 +9,7 @@ from electra.bench.survey import Survey
 from electra.bench.trials import Trial
 from electra.data.dataset import SyntheticDataset
 from electra.planning.display import eta_line, table
-from electra.planning.estimate import fit_to_time
+from electra.planning.fitting import fit_to_time
 from electra.units import format_amount
 
 

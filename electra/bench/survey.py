@@ -14,7 +14,8 @@ from electra.config.hardware import Hardware
 from electra.config.plan import Budget, PhasePlan, Plan
 from electra.config.schema import Config, Model, Precision
 from electra.data.dataset import Dataset
-from electra.planning.estimate import Estimate, estimate, plan_run
+from electra.planning.estimate import Estimate, estimate
+from electra.planning.fitting import plan_run
 from electra.planning.micro_batch import (
     even_split,
     fit_micro_batch,

@@ -9,6 +9,7 @@ from electra.config.schema import Precision
 from electra.data.dataset import Location
 from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.training import TrainOptions
+from electra.requests.unbuilt import unbuilt_corpus
 from electra.runtime.devices import parse_devices
 from electra.train import Result
 from electra.units import optional_count
@@ -22,7 +23,8 @@ def plan_request(
 ) -> PlanRequest:
     config = load_config(preset, (settings or {}) | settings_of(args))
     tokens = optional_count(getattr(args, "corpus_tokens", None), "--corpus-tokens")
-    return PlanRequest(config, budget_of(vars(args)), data_location(args), tokens)
+    unbuilt = unbuilt_corpus(tokens, None, None, args.data or ()) if tokens else None
+    return PlanRequest(config, budget_of(vars(args)), data_location(args), unbuilt)
 
 
 def data_location(args: argparse.Namespace) -> Location | None:
@@ -82,8 +84,8 @@ def add_planning_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--gpus", metavar="N", help="plan for this many of them")
 
-    budget = parser.add_argument_group("budget for the whole run (default: the preset's passes)")
-    budget.add_argument("--epochs", metavar="E", help="passes over the corpus")
+    budget = parser.add_argument_group("budget for the whole run (default: the preset's epochs)")
+    budget.add_argument("--epochs", metavar="E", help="passes over the corpus, such as 0.5 or 20")
     budget.add_argument("--tokens", metavar="T", help="tokens to train on, such as 5e6")
     budget.add_argument("--steps", metavar="S", help="updates")
     budget.add_argument("--time", metavar="2h", help="wall time, from the command to its exit")

@@ -1,18 +1,24 @@
-"""Work out the steps, batches, rates and ETA from the shards, and show the working."""
+"""Work out the steps, batch sizes, learning rates and ETA from the size of the corpus."""
 
 import argparse
 import json
+from dataclasses import replace
 
 from electra.commands.options import add_planning_options, plan_request
 from electra.planning import display
 from electra.requests.planning import PlanRequest
+from electra.requests.unbuilt import unbuilt_corpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("preset", help="a name from `electra presets`, or a TOML file")
     add_planning_options(parser)
     parser.add_argument("--init-from", metavar="MODEL", help="plan to train on from this model")
-    parser.add_argument("--corpus-tokens", metavar="N", help="plan for N tokens, with no shards")
+    early = parser.add_argument_group("before there are shards (--data also takes a dump)")
+    early.add_argument("--pages", metavar="N", help="a wiki's first N articles, or all")
+    early.add_argument("--wiki", metavar="NAME", help="that wiki (default: enwiki)")
+    early.add_argument("--corpus-tokens", metavar="N", help="a corpus of N tokens")
+    parser.add_argument("--explain", action="store_true", help="show the working, as formulas")
     parser.add_argument(
         "--measure",
         action="store_true",
@@ -22,12 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    print_plan(plan_request(args, args.preset), measured=args.measure, as_json=args.json)
+    unbuilt = unbuilt_corpus(args.corpus_tokens, args.pages, args.wiki, args.data or ())
+    request = replace(plan_request(args, args.preset), unbuilt=unbuilt)
+    print_plan(request, measured=args.measure, as_json=args.json, explain=args.explain)
 
 
-def print_plan(request: PlanRequest, *, measured: bool, as_json: bool) -> None:
+def print_plan(
+    request: PlanRequest, *, measured: bool, as_json: bool, explain: bool = False
+) -> None:
     plan, expected = request.plan_and_estimate(measured)
     if as_json:
         print(json.dumps(display.plan_json(plan, expected), indent=2))
     else:
-        print(display.plan_with_eta(plan, expected))
+        print(display.plan_with_eta(plan, expected, explain))

@@ -116,6 +116,10 @@ class Plan:
     """A name in `tasks/registry.py`."""
     sources: tuple[SourcePlan, ...] = ()
     """Empty unless the data is a mixture."""
+    advice: tuple[str, ...] = ()
+    """Shown before the plan, as the `reasons` are after it."""
+    working: tuple[str, ...] = ()
+    """Formulas, shown on request."""
 
     @property
     def steps(self) -> int:

@@ -5,7 +5,7 @@ All keys are flat. Later sources win: the model's and recipe's files, the preset
 """
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,17 +13,20 @@ from pydantic import TypeAdapter, ValidationError
 
 from data_prep.common.errors import UserError, unknown_name
 from electra.config import library
-from electra.config.schema import POSITION_CHANNELS, Config, Job, Model, Phase, Recipe
+from electra.config.schema import AUTO_SIZE, POSITION_CHANNELS, Config, Job, Model, Phase, Recipe
 
 Settings = dict[str, Any]
 Part = TypeVar("Part", Job, Model, Recipe, Phase)
 
 PHASES = ("phase1", "phase2")
 MAX_EXTENDS = 16
+SMALLEST_SIZE = "tiny"
 
 _PHASE_KEYS = [field.name for field in fields(Phase)]
 _SYNONYMS = {
     "lr": "learning_rate",
+    "epochs": "passes",
+    "num_train_epochs": "passes",
     "batch_size": "global_batch",
     "micro_batch_size": "micro_batch",
     "per_device_train_batch_size": "micro_batch",
@@ -54,10 +57,11 @@ def load_config(preset: str, overrides: Mapping[str, Any] | None = None, name: s
 
     where = f"the settings for {name or preset}"
     job = _check(Job, settings, where)
+    size = SMALLEST_SIZE if job.model == AUTO_SIZE else job.model
     config = Config(
         name=name or Path(preset).stem.lower(),
         job=job,
-        model=_check(Model, library.shipped("model", job.model) | settings, where),
+        model=_check(Model, library.shipped("model", size) | settings, where),
         recipes={
             each: _check(Recipe, library.shipped("recipe", each) | settings, where)
             for each in library.names("recipe")
@@ -67,6 +71,13 @@ def load_config(preset: str, overrides: Mapping[str, Any] | None = None, name: s
     )
     _check_widths(config.model)
     return config
+
+
+def with_size(config: Config, size: str) -> Config:
+    """`config` with that model of `configs/`, under the user's own settings."""
+    model = _check(Model, library.shipped("model", size) | config.asked, f"the settings for {size}")
+    _check_widths(model)
+    return replace(config, job=replace(config.job, model=size), model=model)
 
 
 def usual_key(key: str) -> str:

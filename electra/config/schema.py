@@ -18,6 +18,8 @@ Precision = Literal["amp", "fp32", "tf32", "bf16", "fp16", "fp8"]
 
 PRETRAINING = "electra"
 """The task of replaced-token detection."""
+AUTO_SIZE = "auto"
+"""In place of a model's name: the planner chooses one."""
 POSITION_CHANNELS = 16
 """What the initialisation takes of each width and each head, for the positions."""
 
@@ -68,6 +70,8 @@ class Recipe:
     """Unset, a phase warms up for the same share of its steps as the reference phase."""
     match_weight: NonNegative = 0.0
     """Of the loss for saying which tokens a row's two segments have in common."""
+    counted_tokens: Annotated[int, Ge(0), Le(2**28)] = 0
+    """How many tokens are counted to start the word table. With 0, it starts at random."""
 
 
 @dataclass(frozen=True)

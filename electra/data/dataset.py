@@ -36,6 +36,8 @@ class CorpusStats:
     by_length: dict[int, RowCounts]
     sources: tuple[SourcePlan, ...] = ()
     """Those of a mixture."""
+    caveat: str = ""
+    """Where the counts are estimates, what they come from."""
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,13 @@ class ShardDataset(Dataset):
 class SyntheticDataset(Dataset):
     """Random ids, for planning and timing with no shards. A step's time does not depend on them."""
 
-    name = fingerprint = "the corpus"
+    fingerprint = "the corpus"
     location = Location()
 
-    def __init__(self, tokens: int, config: Config) -> None:
+    def __init__(
+        self, tokens: int, config: Config, name: str = "the corpus", caveat: str = ""
+    ) -> None:
+        self.name, self._caveat = name, caveat
         trained_size = config.job.vocab.removeprefix("train:")
         size = int(trained_size) if trained_size.isdigit() else DEFAULT_VOCAB_SIZE
         self._tokens, self._lengths = tokens, config.wanted_lengths
@@ -145,7 +150,7 @@ class SyntheticDataset(Dataset):
     def stats(self) -> CorpusStats:
         tokens = self._tokens
         by_length = {n: RowCounts(math.ceil(tokens / n), tokens) for n in self._lengths}
-        return CorpusStats(self.name, self._vocab_size, by_length)
+        return CorpusStats(self.name, self._vocab_size, by_length, caveat=self._caveat)
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(CONTROL_TOKENS, cased=False)

@@ -15,6 +15,7 @@ import numpy as np
 from electra.config.schema import POSITION_CHANNELS, Model, Recipe
 from electra.model import layout
 from electra.model.layout import Network
+from electra.model.word_vectors import word_vectors
 
 Arrays = dict[str, np.ndarray]
 
@@ -31,7 +32,14 @@ GENERATOR_HEAD_GAIN = 0.5
 DETECTOR_WEIGHT = 0.5
 """Over the square root of the width."""
 
+COUNTED_DEVIATION = 0.25
+"""About where training takes a random table, so that the first updates do not erase the counts."""
+COUNTED_HEAD_GAIN = 0.2
+MOST_COUNTED_CHANNELS = 240
+"""Further directions of the counts are mostly noise, and cost time."""
+
 _POSITION = slice(POSITION_CHANNELS)
+_GENERATOR_HEAD_GAIN = "generator.generator_predictions.LayerNorm.weight"
 
 
 def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed: int) -> Arrays:
@@ -53,6 +61,17 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
         for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
             weights[f"discriminator.{offsets}"][:] = 0
     return weights
+
+
+def with_word_vectors(weights: Arrays, rows: np.ndarray, seed: int) -> Arrays:
+    """`weights` of the `neighbours` kind, with a word table from the co-occurrences in `rows`."""
+    table = weights[layout.GENERATOR_WORD_EMBEDDINGS].copy()
+    counted = table[:, POSITION_CHANNELS : POSITION_CHANNELS + MOST_COUNTED_CHANNELS]
+    vectors = word_vectors(rows, *counted.shape, seed)
+    is_known = vectors.any(axis=1)
+    counted[is_known] = COUNTED_DEVIATION * vectors[is_known]
+    gain = np.full(table.shape[1], COUNTED_HEAD_GAIN, np.float32)
+    return weights | {layout.GENERATOR_WORD_EMBEDDINGS: table, _GENERATOR_HEAD_GAIN: gain}
 
 
 def random_weights(
@@ -170,7 +189,7 @@ def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, mask_prob:
     # [MASK] is among the tokens that never occur. Silent, it lets its neighbours be heard.
     weights[layout.GENERATOR_WORD_EMBEDDINGS][counts == 0] = 0
     weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = np.log(unigram_distribution(counts))
-    weights["generator.generator_predictions.LayerNorm.weight"][:] = GENERATOR_HEAD_GAIN
+    weights[_GENERATOR_HEAD_GAIN][:] = GENERATOR_HEAD_GAIN
     weights[layout.DETECTOR_BIAS][:] = logit(mask_prob)
 
 

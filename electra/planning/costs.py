@@ -2,7 +2,6 @@
 
 import math
 
-from electra.config import library
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.config.schema import Model
@@ -26,15 +25,6 @@ def stored_weights(plan: Plan) -> int:
 def encoder_weights(model: Model) -> int:
     """The weights of the matrices in the discriminator's layers."""
     return _layer_weights(model.layers, model.hidden_size)
-
-
-def shipped_sizes() -> dict[str, int]:
-    """`encoder_weights` of each model in `configs/`, smallest first."""
-    sizes = {
-        name: encoder_weights(Model(**library.shipped("model", name)))
-        for name in library.names("model")
-    }
-    return dict(sorted(sizes.items(), key=lambda item: item[1]))
 
 
 def flops_per_row(plan: Plan, seq_len: int) -> float:

@@ -1,19 +1,35 @@
 """A plan with its estimate, as JSON and as text."""
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from electra.config.plan import Plan
 from electra.planning import costs
 from electra.planning.estimate import Estimate, efficiency
-from electra.planning.explain import repetition_warnings
 from electra.planning.micro_batch import memory_bytes
 from electra.units import counted, format_amount, format_duration
 
 FORMAT_VERSION = 1
 LINE_WIDTH = 100
+
+_SOURCES = {
+    "measured": "measured",
+    "published": "at NVIDIA's published speed",
+    "modelled": "modelled",
+}
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "phase": ("number", str),
+    "length": ("seq_len", str),
+    "epochs": ("passes", format_amount),
+    "steps": ("steps", "{:,}".format),
+    "batch size": ("global_batch", "{:,}".format),
+    "micro-batch": ("micro_batch", "{:,}".format),
+    "learning rate": ("learning_rate", "{:g}".format),
+    "warm-up": ("warmup_steps", "{:,}".format),
+    "time": ("seconds", format_duration),
+}
 
 
 def plan_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
@@ -29,7 +45,8 @@ def plan_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
             plan.phases, expected.micro_batches, expected.step_seconds, strict=True
         )
     ]
-    seconds = expected.seconds(plan)
+    seconds, advice = expected.seconds(plan), list(plan.advice)
+    working = [*plan.working, *_estimate_working(plan, expected)]
     return {
         "format_version": FORMAT_VERSION,
         **asdict(plan),
@@ -43,70 +60,49 @@ def plan_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
         "precision": expected.hardware.precision,
         "memory_bytes": round(_memory_bytes(plan, expected)),
         "checkpoint_disk_bytes": _disk_bytes(plan),
-        "reasons": [*plan.reasons, *repetition_warnings(plan), *_estimate_reasons(plan, expected)],
+        "advice": advice,
+        "reasons": [*advice, *plan.reasons, *_needs(plan, expected), *working],
         "budget_reasons": plan.reasons,
     }
 
 
-def plan_text(plan: Plan, expected: Estimate) -> str:
-    """All but the `eta_line`."""
-    content = plan_json(plan, expected)
-    model = plan.model
-    rows = [
-        [
-            str(phase["number"]),
-            str(phase["seq_len"]),
-            format_amount(phase["passes"]),
-            f"{phase['steps']:,}",
-            f"{phase['global_batch']:,}",
-            f"{phase['micro_batch']:,}",
-            f"{phase['learning_rate']:g}",
-            f"{phase['warmup_steps']:,}",
-            format_duration(phase["seconds"]),
-        ]
-        for phase in content["phases"]
-    ]
-    header = [
-        "phase",
-        "length",
-        "passes",
-        "steps",
-        "batch",
-        "micro-batch",
-        "rate",
-        "warm-up",
-        "time",
-    ]
-    return "\n".join(
+def plan_text(plan: Plan, expected: Estimate, explain: bool = False) -> str:
+    """All but the `eta_line`, which goes first."""
+    content, model = plan_json(plan, expected), plan.model
+    rows = [[form(phase[key]) for key, form in _COLUMNS.values()] for phase in content["phases"]]
+    reasons = [*plan.reasons, *_needs(plan, expected)]
+    if explain:
+        reasons += [*plan.working, *_estimate_working(plan, expected)]
+    paragraphs = [
+        list(map(bullet, content["advice"])),
         [
             f"Plan for {plan.preset}: {counted(model.layers, 'layer')} of width "
-            f"{model.hidden_size}, {format_amount(plan.tokens)} tokens, the {plan.recipe} recipe",
-            "",
-            *table([header, *rows]),
-            "",
-            *([*table(sources_table(content["sources"])), ""] if plan.sources else []),
-            *(bullet(reason) for reason in content["reasons"]),
-            "",
-        ]
-    )
+            f"{model.hidden_size}, {format_amount(plan.tokens)} tokens seen, the {plan.recipe} "
+            "recipe"
+        ],
+        table([list(_COLUMNS), *rows]),
+        table(sources_table(content["sources"])) if plan.sources else [],
+        list(map(bullet, reasons)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
 def sources_table(sources: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     """From the `sources` of `plan_json`."""
-    return [["source", "tokens", "share", "passes"]] + [
+    return [["source", "tokens", "share", "epochs"]] + [
         [s["name"], f"{s['corpus_tokens']:,}", f"{s['share']:.1%}", format_amount(s["passes"])]
         for s in sources
     ]
 
 
-def plan_with_eta(plan: Plan, expected: Estimate) -> str:
-    return f"{plan_text(plan, expected)}\n{eta_line(expected.seconds(plan), expected)}"
+def plan_with_eta(plan: Plan, expected: Estimate, explain: bool = False) -> str:
+    return f"{eta_line(expected.seconds(plan), expected)}\n\n{plan_text(plan, expected, explain)}"
 
 
 def eta_line(seconds: float, expected: Estimate) -> str:
     low, high = (format_duration(seconds * (1 + sign * expected.spread)) for sign in (-1, 1))
     return (
-        f"ETA {format_duration(seconds)} on {expected.hardware}, {expected.source}; "
+        f"ETA {format_duration(seconds)} on {expected.hardware}, {_SOURCES[expected.source]}; "
         f"likely {low} to {high}"
     )
 
@@ -130,17 +126,24 @@ def bullet(sentence: str) -> str:
     )
 
 
-def _estimate_reasons(plan: Plan, expected: Estimate) -> Iterator[str]:
-    hardware = expected.hardware
+def _needs(plan: Plan, expected: Estimate) -> Iterator[str]:
     if plan.time_limit:
         passes = sum(phase.passes for phase in plan.phases)
         yield (
             f"{format_duration(plan.time_limit)} is {counted(plan.steps, 'step')}, or "
-            f"{counted(passes, 'pass')} over this corpus. The steps are fitted to the clock "
+            f"{counted(passes, 'epoch')} over this corpus. The steps are fitted to the clock "
             "as the run goes."
         )
+    yield (
+        f"The run needs about {max(0.1, _memory_bytes(plan, expected) / 1e9):.1f} GB on each "
+        f"device, and {max(0.1, _disk_bytes(plan) / 1e9):.1f} GB of disk for checkpoints."
+    )
+
+
+def _estimate_working(plan: Plan, expected: Estimate) -> Iterator[str]:
+    hardware = expected.hardware
     speeds = " and ".join(
-        f"{float(f'{phase.rows / seconds:.4g}'):,g} rows a second at length {phase.seq_len}"
+        f"{float(f'{phase.rows / seconds:.4g}'):,g} sequences a second at length {phase.seq_len}"
         for phase, seconds in zip(plan.phases, expected.step_seconds, strict=True)
     )
     if expected.source == "measured":
@@ -156,16 +159,12 @@ def _estimate_reasons(plan: Plan, expected: Estimate) -> Iterator[str]:
         yield (
             f"The ETA is modelled, not measured: FLOPs at an assumed "
             f"{efficiency(plan.model, hardware):.0%} of {hardware.peak_flops / 1e12:,g} TFLOPS, "
-            f"less on long rows, give {speeds}. `--measure` times real steps on this machine."
+            f"less on long sequences, give {speeds}. `--measure` times real steps on this machine."
         )
     yield (
         f"Besides its steps, the run takes {format_duration(expected.start_up_seconds)} to start "
         f"and compile, and {format_duration(expected.other_seconds(plan))} to evaluate, save and "
         "export."
-    )
-    yield (
-        f"The run needs about {max(0.1, _memory_bytes(plan, expected) / 1e9):.1f} GB on each "
-        f"device, and {max(0.1, _disk_bytes(plan) / 1e9):.1f} GB of disk for checkpoints."
     )
 
 

@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
-from data_prep.common.errors import UserError
 from electra.config import library
 from electra.config.hardware import Hardware
-from electra.config.plan import EVALUATION_SHARE, Budget, Plan
+from electra.config.plan import Plan
 from electra.config.schema import Config, Model
-from electra.data.dataset import CorpusStats
-from electra.planning import costs, rules
+from electra.planning import costs
 from electra.planning.micro_batch import fit_micro_batches, rows_per_device, users_micro_batch
-from electra.planning.planner import EVALUATION_ROW_COST, plan_budget
-from electra.units import format_duration
+from electra.planning.planner import EVALUATION_ROW_COST
 
 # Shares of the peak that NVIDIA's published runs reach, for a width of 768 at length 128.
 GPU_EFFICIENCY = {"bf16": 0.24, "fp16": 0.29, "tf32": 0.27, "fp32": 0.61}
@@ -130,51 +127,6 @@ def start_up_seconds(plan: Plan, hardware: Hardware) -> float:
 def closing_seconds(plan: Plan) -> float:
     checkpoint_and_export = (costs.CHECKPOINT_BYTES_PER_WEIGHT + 4) * costs.stored_weights(plan)
     return REPORT_AND_EXIT_SECONDS + checkpoint_and_export / DISK_BYTES_PER_SECOND
-
-
-def plan_run(
-    config: Config, corpus: CorpusStats, budget: Budget | None, hardware: Hardware
-) -> Plan:
-    """Plan any budget. One in time is turned into tokens at the speed expected of `hardware`."""
-    if budget is None or budget.unit != "time":
-        return plan_budget(config, corpus, budget)
-    # This plan is only for its speed, so a warm-up meant for the real one must not fail it.
-    phases = tuple(replace(phase, warmup_steps=None) for phase in config.phases)
-    own = plan_budget(replace(config, phases=phases), corpus)
-    expected = estimate(own, config, hardware)
-    training_share = max(1 - expected.start_up_seconds / budget.amount, 0.25)
-    speed = own.tokens / expected.training_seconds(own.steps_left(0))
-    return plan_budget(config, corpus, budget, training_share * speed)
-
-
-def fit_to_time(plan: Plan, expected: Estimate, done: int = 0) -> Plan:
-    """Stretch or shrink the steps after `done`, so that the run ends at its time limit."""
-    limit = plan.time_limit
-    if limit is None or done == plan.steps:
-        return plan
-    if not done and plan.evaluations:
-        affordable = int(EVALUATION_SHARE * limit / expected.evaluation_seconds)
-        plan = replace(plan, evaluations=min(plan.evaluations, max(1, affordable)))
-    seconds = limit - expected.start_up_seconds - expected.other_seconds(plan, done)
-    if not done and seconds < sum(expected.step_seconds):
-        least = limit - seconds + sum(expected.step_seconds)
-        raise UserError(
-            f"--time {format_duration(limit)} is too short: starting, one step of each "
-            f"phase and saving take about {format_duration(least)} on {expected.hardware}. "
-            "Allow more."
-        )
-    left = plan.steps_left(done)
-    scale = seconds / expected.training_seconds(left)
-    phases = []
-    for phase, steps_left in zip(plan.phases, left, strict=True):
-        if steps_left:
-            steps = phase.steps - round(steps_left) + max(1, round(steps_left * scale))
-            warmup = phase.warmup_steps
-            if steps_left == phase.steps and phase.warmup_share is not None:
-                warmup = rules.warmup_steps(phase.warmup_share, steps)
-            phase = replace(phase, steps=steps, warmup_steps=min(warmup, steps - 1))
-        phases.append(phase)
-    return replace(plan, phases=tuple(phases))
 
 
 def _published_speed(plan: Plan, seq_len: int, hardware: Hardware) -> float:

@@ -1,173 +1,143 @@
-"""The planner's working, in sentences."""
+"""What a plan rests on, in sentences, and its working, in formulas."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from electra.config.plan import Budget, PhasePlan, Plan
-from electra.config.schema import Config, Phase, Recipe
+from electra.config.schema import Config, Phase
 from electra.data.dataset import CorpusStats
-from electra.planning import costs, rules
+from electra.planning import rules
 from electra.units import counted
 from electra.units import format_amount as amount
 
 OPTIMIZERS = {"adamw": "AdamW", "lamb": "LAMB", "muon": "Muon"}
-USEFUL_PASSES = 40
-MANY_PASSES = 100
-FEW_UPDATES = 200
-RISKY_RATE_GAIN = 4
-FEWEST_TOKENS_PER_WEIGHT = 1.0
 
 
-def budget_reasons(
-    config: Config,
-    corpus: CorpusStats,
-    budget: Budget | None,
-    phases: tuple[PhasePlan, ...],
-    recipe: str,
-    fitted: Mapping[str, float],
-    full_share: float,
+def reasons(
+    plan: Plan, config: Config, corpus: CorpusStats, budget: Budget | None
 ) -> Iterator[str]:
-    first = phases[0]
+    first = plan.phases[0]
     padding = 1 - first.corpus_tokens / (first.corpus_rows * first.seq_len)
     yield (
-        f"There are {first.corpus_tokens:,} training tokens in {corpus.source}: "
-        f"{first.corpus_rows:,} rows of {first.seq_len}"
+        f"There are {'about ' if corpus.caveat else ''}{first.corpus_tokens:,} training tokens in "
+        f"{corpus.source}: {first.corpus_rows:,} sequences of {first.seq_len}"
         + (f", of which {padding:.0%} is padding and not counted." if padding >= 0.02 else ".")
     )
-    tokens, passes = sum(p.tokens for p in phases), sum(p.passes for p in phases)
-    # Under a time limit the steps are not known until they have been timed.
-    is_timed = budget is not None and budget.unit == "time"
-    if budget and not is_timed:
+    if budget and budget.unit != "time":  # Its steps are not known until they have been timed.
         unit = budget.unit.removesuffix("s") if budget.amount == 1 else budget.unit
-        asked, done = f"{budget.amount:,.15g} {unit}", counted(passes, "pass")
-        yield f"{asked} is {done} over this corpus, or {amount(tokens)} tokens."
+        epochs = counted(sum(phase.passes for phase in plan.phases), "epoch")
+        seen = "" if budget.unit == "tokens" else f", or {amount(plan.tokens)} tokens"
+        yield f"{budget.amount:,.15g} {unit} is {epochs} over this corpus{seen}."
 
-    planned = {phase.number: phase for phase in phases}
+    planned = {phase.number: phase for phase in plan.phases}
     for number, settings in enumerate(config.phases, start=1):
-        if number in planned:
-            phase = planned[number]
-            if not is_timed:
-                yield _length_of(phase, settings, own_budget=budget is None)
-            yield _batch_and_rate(phase, settings)
-            yield from _doubts(phase, settings, config, config.recipes[recipe])
-        else:
+        if not (phase := planned.get(number)):
             yield f"Phase {number} is left out: {_why_left_out(settings, budget)}."
-
-    optimizer = OPTIMIZERS[config.recipes[recipe].optimizer]
-    yield f"The recipe is `{recipe}`, with {optimizer}, {_why_that_recipe(config, full_share)}."
-    if "mask_prob" in fitted:
-        yield f"It masks {fitted['mask_prob']:.0%} of the tokens: the smaller the budget, the more."
-    if fitted.get("weight_decay", 0) > config.recipes[recipe].weight_decay:
-        yield (
-            f"Its weight decay of {fitted['weight_decay']:g} follows the steps in a pass, so that "
-            "repeated text is not learnt by heart."
-        )
-    yield from _limits(config, recipe, tokens, full_share)
-    if passes > MANY_PASSES:
-        yield (
-            f"{amount(passes)} passes will overfit: little is gained after about {USEFUL_PASSES}. "
-            "More text helps more than more steps."
-        )
-    advice = size_advice(costs.encoder_weights(config.model), first.corpus_tokens)
-    if advice and not config.job.init_from:  # That model has had other text too.
-        yield advice
-
-
-def repetition_warnings(plan: Plan) -> Iterator[str]:
-    """For each source of a mixture that the run would learn by heart."""
-    for source in plan.sources:
-        if (passes := source.passes(plan.tokens)) > USEFUL_PASSES:
-            most = 100 * source.share * USEFUL_PASSES / passes
+        elif settings.steps:
             yield (
-                f"{source.name} is repeated {amount(passes)} times and may overfit: little is "
-                f"gained after about {USEFUL_PASSES} passes. Train on fewer tokens, or lower its "
-                f"share to under {most:.2g}% with --weights."
+                f"Phase {number}: {counted(phase.steps, 'step')}, as set, is "
+                f"{counted(phase.passes, 'epoch')} over this corpus."
+            )
+        elif not budget and _reaches_cap(phase, settings):
+            yield (
+                f"Phase {number} stops at NVIDIA's {amount(rules.reference_tokens(settings))} "
+                f"tokens, which is {phase.passes:.3g} of the preset's {settings.passes:g} epochs."
             )
 
 
-def size_advice(encoder_weights: int, corpus_tokens: int) -> str | None:
-    """A warning where the corpus has fewer tokens than the discriminator's layers have weights."""
-    if corpus_tokens >= FEWEST_TOKENS_PER_WEIGHT * encoder_weights:
-        return None
-    sizes = costs.shipped_sizes()
-    fitting = [name for name, n in sizes.items() if corpus_tokens >= FEWEST_TOKENS_PER_WEIGHT * n]
-    size = fitting[-1] if fitting else next(iter(sizes))
-    fix = f"`{size}` suits it better" if sizes[size] < encoder_weights else "add more text"
+def working(plan: Plan, config: Config, full_share: float) -> Iterator[str]:
+    for phase in plan.phases:
+        settings, name = config.phases[phase.number - 1], f"Phase {phase.number}:"
+        if not (settings.steps or plan.time_limit):
+            yield (
+                f"{name} steps = epochs × sequences ÷ batch size = {amount(phase.passes)} × "
+                f"{phase.corpus_rows:,} ÷ {phase.global_batch:,} = {phase.steps:,}."
+            )
+        yield f"{name} batch size = {_batch_size(phase, settings)}."
+        yield f"{name} learning rate = {_learning_rate(phase, plan, config)}."
+        share = f"{phase.warmup_share:.0%} of the steps" if phase.warmup_share is not None else ""
+        yield f"{name} warm-up = {share or counted(phase.warmup_steps, 'step') + ', as set'}."
+    optimizer = OPTIMIZERS[plan.recipe_settings.optimizer]
+    why = _why_that_recipe(config, full_share)
+    yield f"The recipe is `{plan.recipe}`, with {optimizer}, {why}."
+    if plan.recipe == "reduced":
+        yield from _fitted_settings(plan, config, full_share)
+
+
+def _reaches_cap(phase: PhasePlan, settings: Phase) -> bool:
+    return settings.passes * phase.corpus_rows * phase.seq_len >= rules.reference_tokens(settings)
+
+
+def _batch_size(phase: PhasePlan, settings: Phase) -> str:
+    batch = f"{phase.global_batch:,}"
+    if settings.global_batch:
+        return f"{batch}, as set"
+    if phase.global_batch == settings.reference_batch:
+        return f"{batch}, which is NVIDIA's"
+    if phase.global_batch * phase.seq_len <= rules.SMALLEST_BATCH_TOKENS:
+        return f"{rules.SMALLEST_BATCH_TOKENS:,} tokens ÷ {phase.seq_len} = {batch}, the least"
+    full, tokens = rules.full_batch(settings, phase.seq_len), phase.tokens
+    if phase.global_batch != rules.global_batch(settings, phase.seq_len, tokens / phase.seq_len):
+        # Under --steps and --time, the batch was settled before the steps were.
+        share = (phase.global_batch / full) ** (1 / rules.BATCH_EXPONENT)
+        tokens = round(share * rules.reference_tokens(settings))
     return (
-        f"{amount(corpus_tokens)} tokens is too little text for layers with "
-        f"{amount(encoder_weights)} weights, by the rule of thumb of a token a weight: {fix}."
+        f"NVIDIA's × (planned tokens ÷ NVIDIA's tokens)^{rules.BATCH_EXPONENT} = {full:,} × "
+        f"({amount(tokens)} ÷ {amount(rules.reference_tokens(settings))})^{rules.BATCH_EXPONENT} "
+        f"≈ {batch}"
+    )
+
+
+def _learning_rate(phase: PhasePlan, plan: Plan, config: Config) -> str:
+    settings, recipe = config.phases[phase.number - 1], plan.recipe_settings
+    rate, batch_tokens = f"{phase.learning_rate:g}", phase.global_batch * phase.seq_len
+    if settings.learning_rate:
+        return f"{rate}, as set"
+    if recipe.optimizer == "lamb":
+        return (
+            f"NVIDIA's × min(1, batch size ÷ NVIDIA's)^{rules.RATE_EXPONENT} = "
+            f"{settings.reference_learning_rate:g} × min(1, {phase.global_batch:,} ÷ "
+            f"{rules.full_batch(settings, phase.seq_len):,})^{rules.RATE_EXPONENT} ≈ {rate}"
+        )
+    key = f"{recipe.optimizer}_rate"
+    later = settings.reference_learning_rate / config.phases[0].reference_learning_rate
+    factor = "" if later == 1 else f" × {later:.2g}"
+    return (
+        f"{key}{factor} × min({rules.LARGEST_RATE_GAIN:g}, (tokens in a batch ÷ "
+        f"{rules.SMALLEST_BATCH_TOKENS:,})^{rules.RATE_EXPONENT}) = {getattr(plan.model, key):g}"
+        f"{factor} × {rules.rate_gain(batch_tokens):.3g} ≈ {rate}"
     )
 
 
 def _why_that_recipe(config: Config, full_share: float) -> str:
     if config.job.recipe == "auto":
+        share = "under 0.01%" if full_share < 1e-4 else f"{amount(100 * full_share)}%"
         return (
-            f"since the budget is {_percent(full_share)} of NVIDIA's, whose recipe is the "
-            f"default from {rules.REFERENCE_RECIPE_FROM:.0%}"
+            f"since the run sees {share} of NVIDIA's tokens. From {rules.BLENDED_FROM:.0%} its "
+            f"settings move towards NVIDIA's, and reach them at {rules.REFERENCE_RECIPE_FROM:.0%}"
         )
     is_ours = config.job.recipe == "reduced" and "recipe" not in config.asked
     return "since the weights are not random" if is_ours and config.job.init_from else "as set"
 
 
-def _percent(share: float) -> str:
-    return "under 0.01%" if share < 1e-4 else f"{amount(100 * share)}%"
-
-
-def _length_of(phase: PhasePlan, settings: Phase, own_budget: bool) -> str:
-    start = f"Phase {phase.number}:"
-    if settings.steps:
-        return (
-            f"{start} {counted(phase.steps, 'step')}, as set, is {counted(phase.passes, 'pass')} "
-            "over this corpus."
+def _fitted_settings(plan: Plan, config: Config, full_share: float) -> Iterator[str]:
+    recipe, own, first = plan.recipe_settings, config.recipes["reduced"], plan.phases[0]
+    if recipe.mask_prob != own.mask_prob:
+        yield (
+            f"mask_prob = {recipe.mask_prob:g}. It falls with log(tokens seen), from "
+            f"{own.mask_prob:g} at {amount(rules.MOST_MASKS_UP_TO)} to NVIDIA's "
+            f"{config.recipes['reference'].mask_prob:g}."
         )
-    cap = rules.reference_tokens(settings)
-    if own_budget and settings.passes * phase.corpus_rows * phase.seq_len >= cap:
-        return (
-            f"{start} {settings.passes:g} passes would reach NVIDIA's budget of {amount(cap)} "
-            f"tokens, so it stops there: {phase.steps:,} steps, or {counted(phase.passes, 'pass')}."
+    if recipe.weight_decay > own.weight_decay:
+        is_blended = config.job.recipe == "auto" and rules.way_to_reference(full_share)
+        yield (
+            f"weight_decay = min({rules.LARGEST_WEIGHT_DECAY:g}, 1 ÷ (learning rate × steps in "
+            f"{rules.PASSES_REMEMBERED} epochs)){', moved towards 0.01,' if is_blended else ''} ≈ "
+            f"{recipe.weight_decay:g}, with {first.steps / first.passes:,.0f} steps an epoch. It "
+            "keeps repeated text from being learnt by heart."
         )
-    return (
-        f"{start} {counted(phase.passes, 'pass')} × {phase.corpus_rows:,} rows ÷ "
-        f"{phase.global_batch:,} rows a step = {counted(phase.steps, 'step')}, or "
-        f"{amount(phase.tokens)} tokens."
-    )
-
-
-def _batch_and_rate(phase: PhasePlan, settings: Phase) -> str:
-    batch_tokens = phase.global_batch * phase.seq_len
-    if settings.global_batch:
-        batch = "is as set"
-    elif phase.global_batch == settings.reference_batch:
-        batch = "is NVIDIA's"
-    elif batch_tokens <= rules.SMALLEST_BATCH_TOKENS:
-        batch = "is the smallest that is planned, to leave the most updates"
-    else:
-        batch = (
-            f"is NVIDIA's {settings.reference_batch:,} shrunk with the budget to the power "
-            f"{rules.BATCH_EXPONENT}, to leave enough updates"
-        )
-    rate = "follows the batch and the model"
-    if settings.learning_rate:
-        rate = "is as set"
-    elif phase.learning_rate == settings.reference_learning_rate:
-        rate = "is NVIDIA's"
-    warmup = f"{counted(phase.warmup_steps, 'step')}, as set"
-    if phase.warmup_share is not None:
-        warmup = f"{phase.warmup_share:.0%} of the steps"
-    return (
-        f"Phase {phase.number}'s batch of {phase.global_batch:,} {batch}; its rate of "
-        f"{phase.learning_rate:g} {rate}, after a warm-up of {warmup}."
-    )
-
-
-def _doubts(phase: PhasePlan, settings: Phase, config: Config, recipe: Recipe) -> Iterator[str]:
-    """Where a value that the user set is likely to spoil the run."""
-    batch_tokens = phase.global_batch * phase.seq_len
-    own_batch = rules.global_batch(settings, phase.seq_len, phase.steps * phase.global_batch)
-    if settings.global_batch and phase.steps < FEW_UPDATES and phase.global_batch > 2 * own_batch:
-        yield f"That batch leaves too few updates to learn much. The planner's is {own_batch:,}."
-    own_rate = rules.learning_rate(settings, config.phases[0], batch_tokens, config.model, recipe)
-    if phase.learning_rate > RISKY_RATE_GAIN * own_rate:
-        yield f"That rate may well diverge. The planner's is {own_rate:g}."
+    if recipe.counted_tokens:
+        counted_tokens = amount(min(recipe.counted_tokens, first.corpus_tokens))
+        yield f"The word embeddings start from co-occurrence counts over {counted_tokens} tokens."
 
 
 def _why_left_out(settings: Phase, budget: Budget | None) -> str:
@@ -175,15 +145,4 @@ def _why_left_out(settings: Phase, budget: Budget | None) -> str:
         return "it is set to nothing"
     if budget == Budget("steps", 1):
         return "there is only one step"
-    return f"there are no longer rows, such as of length {settings.reference_seq_len}, to train on"
-
-
-def _limits(config: Config, recipe: str, tokens: int, full_share: float) -> Iterator[str]:
-    if recipe == "reference":
-        if config.job.model != "base" or full_share < 0.999:
-            yield "NVIDIA published it for base at the full budget; here it is extrapolated."
-    elif config.job.model != "tiny" or tokens > 1.01 * rules.LARGEST_TESTED_TOKENS:
-        yield (
-            "These rules were tuned on tiny, up to "
-            f"{amount(rules.LARGEST_TESTED_TOKENS)} tokens; here they are extrapolated."
-        )
+    return f"the shards have no longer sequences, such as of length {settings.reference_seq_len}"

@@ -1,14 +1,15 @@
 """From the tokens in the shards to a plan, with a sentence for each step of the working."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from data_prep.common.errors import UserError
 from electra.config.plan import EVALUATION_SHARE, Budget, PhasePlan, Plan
 from electra.config.schema import Config, Phase, Recipe
 from electra.data.dataset import CorpusStats, RowCounts
 from electra.planning import explain, rules
+from electra.planning.advice import advice
 from electra.planning.lengths import phase_lengths
+from electra.planning.recipe import fitted_to_budget, recipe_for
 
 EVALUATION_ROW_COST = 0.65
 """Three forward passes, two of them the discriminator's, against a training row's cost."""
@@ -69,36 +70,39 @@ def plan_budget(
     slots = sum(n * batch * s.seq_len for s, n, batch in zip(stages, steps, batches, strict=True))
     full_tokens = sum(rules.reference_tokens(stage.settings) for stage in stages)
     full_share = slots / full_tokens
-    recipe = config.job.recipe
-    if recipe == "auto":
-        recipe = "reference" if full_share >= rules.REFERENCE_RECIPE_FROM else "reduced"
+    name, recipe = recipe_for(config, full_share)
     phases = tuple(
-        _plan_phase(stage, count, batch, config, config.recipes[recipe])
+        _plan_phase(stage, count, batch, config, recipe)
         for stage, count, batch in zip(stages, steps, batches, strict=True)
         if count
     )
-
-    fitted = _fit_reduced_recipe(config, phases, full_tokens) if recipe == "reduced" else {}
-    reasons = explain.budget_reasons(config, corpus, budget, phases, recipe, fitted, full_share)
+    if name == "reduced":
+        recipe = fitted_to_budget(recipe, config, phases, full_tokens, full_share)
     evaluations, evaluation_rows = _plan_evaluations(phases, stages[0].data.held_out_rows)
     rate_is_set = any(
         key.endswith(("learning_rate", "muon_rate", "adamw_rate")) for key in config.asked
     )
-    return Plan(
+    plan = Plan(
         preset=config.name,
         model=config.model,
         vocab_size=corpus.vocab_size,
-        recipe=recipe,
-        recipe_settings=replace(config.recipes[recipe], **fitted),
+        recipe=name,
+        recipe_settings=recipe,
         seed=config.job.seed,
         phases=phases,
         evaluations=evaluations,
         evaluation_rows=evaluation_rows,
         may_restart=config.job.recipe == "auto" and not rate_is_set,
-        reasons=tuple(reasons),
+        reasons=(),
         time_limit=budget.amount if budget and budget.unit == "time" else None,
         task=config.job.objective,
         sources=corpus.sources,
+    )
+    return replace(
+        plan,
+        advice=tuple(advice(plan, config, corpus, full_share)),
+        reasons=tuple(explain.reasons(plan, config, corpus, budget)),
+        working=tuple(explain.working(plan, config, full_share)),
     )
 
 
@@ -137,21 +141,6 @@ def _plan_phase(stage: _Stage, steps: int, batch: int, config: Config, recipe: R
     )
     rows, tokens = stage.data.rows, stage.data.tokens
     return PhasePlan(stage.number, stage.seq_len, rows, tokens, steps, batch, rate, warmup, share)
-
-
-def _fit_reduced_recipe(
-    config: Config, phases: tuple[PhasePlan, ...], full_tokens: int
-) -> dict[str, Any]:
-    """The values that follow the budget, apart from those that the user set."""
-    reduced, reference, first = config.recipes["reduced"], config.recipes["reference"], phases[0]
-    tokens, steps_per_pass = sum(phase.tokens for phase in phases), first.steps / first.passes
-    fitted = {
-        "mask_prob": rules.mask_prob(reduced, reference, tokens, full_tokens),
-        "weight_decay": rules.weight_decay(reduced, first.learning_rate, steps_per_pass),
-    }
-    if reduced.mask_prob == reference.mask_prob:  # The preset fixes it.
-        del fitted["mask_prob"]
-    return {key: value for key, value in fitted.items() if key not in config.asked}
 
 
 def _plan_evaluations(phases: tuple[PhasePlan, ...], held_out_rows: int) -> tuple[int, int]:

@@ -13,7 +13,12 @@ RATE_EXPONENT = 0.25
 LARGEST_RATE_GAIN = 2.0
 REFERENCE_RECIPE_FROM = 0.5
 """The share of the reference budget from which the published recipe is the default."""
-LARGEST_TESTED_TOKENS = 2e6
+BLENDED_FROM = 0.02
+"""The share from which the reduced recipe's settings move towards the published ones."""
+LARGEST_TESTED_TOKENS = 5e6
+MOST_MASKS_UP_TO = 2e6
+COUNTED_PER_TOKEN_SEEN = 16
+"""Counting so many takes up to a tenth of a short run's time."""
 PASSES_REMEMBERED = 10
 """Weight decay shrinks a weight e-fold over this many passes, which stops learning by heart."""
 LARGEST_WEIGHT_DECAY = 3.0
@@ -27,9 +32,13 @@ def reference_tokens(phase: Phase) -> int:
     return phase.reference_steps * reference_batch_tokens(phase)
 
 
+def full_batch(phase: Phase, seq_len: int) -> int:
+    return max(1, round(reference_batch_tokens(phase) / seq_len))
+
+
 def global_batch(phase: Phase, seq_len: int, rows: float) -> int:
     """The batch for a phase that trains on `rows` rows in all."""
-    full = max(1, round(reference_batch_tokens(phase) / seq_len))
+    full = full_batch(phase, seq_len)
     share = rows * seq_len / reference_tokens(phase)
     if share >= 1:
         return full
@@ -47,11 +56,14 @@ def learning_rate(
         gain = min(1.0, batch_tokens / reference_batch_tokens(phase)) ** RATE_EXPONENT
         rate = phase.reference_learning_rate * gain
     else:
-        gain = min(LARGEST_RATE_GAIN, (batch_tokens / SMALLEST_BATCH_TOKENS) ** RATE_EXPONENT)
         later_phase = phase.reference_learning_rate / first.reference_learning_rate
         own = model.muon_rate if recipe.optimizer == "muon" else model.adamw_rate
-        rate = own * gain * later_phase
+        rate = own * rate_gain(batch_tokens) * later_phase
     return float(f"{rate:.2g}")
+
+
+def rate_gain(batch_tokens: int) -> float:
+    return min(LARGEST_RATE_GAIN, (batch_tokens / SMALLEST_BATCH_TOKENS) ** RATE_EXPONENT)
 
 
 def fine_tuning_rate(width: int) -> float:
@@ -61,17 +73,22 @@ def fine_tuning_rate(width: int) -> float:
 
 def mask_prob(reduced: Recipe, reference: Recipe, tokens: float, full_tokens: float) -> float:
     """From the share that won in trials to the published one, evenly in the budget's logarithm."""
-    span = math.log(max(2, REFERENCE_RECIPE_FROM * full_tokens / LARGEST_TESTED_TOKENS))
-    way = min(1, math.log(max(1, tokens / LARGEST_TESTED_TOKENS)) / span)
+    span = math.log(max(2, REFERENCE_RECIPE_FROM * full_tokens / MOST_MASKS_UP_TO))
+    way = min(1, math.log(max(1, tokens / MOST_MASKS_UP_TO)) / span)
     return round(reduced.mask_prob + way * (reference.mask_prob - reduced.mask_prob), 2)
 
 
-def weight_decay(recipe: Recipe, rate: float, steps_per_pass: float) -> float:
-    """The recipe's own value is the least. LAMB rescales its decay, so it keeps that one."""
-    if recipe.optimizer == "lamb":
-        return recipe.weight_decay
+def weight_decay(recipe: Recipe, rate: float, steps_per_pass: float, way: float) -> float:
+    """The recipe's own value is the least, and is reached at the end of the `way`."""
+    least = recipe.weight_decay
     wanted = min(LARGEST_WEIGHT_DECAY, 1 / (rate * steps_per_pass * PASSES_REMEMBERED))
-    return max(recipe.weight_decay, float(f"{wanted:.2g}"))
+    return max(least, float(f"{wanted ** (1 - way) * least**way:.2g}"))
+
+
+def way_to_reference(full_share: float) -> float:
+    """From 0 to 1, evenly in the logarithm of the budget's share of NVIDIA's."""
+    way = math.log(full_share / BLENDED_FROM) / math.log(REFERENCE_RECIPE_FROM / BLENDED_FROM)
+    return min(1, max(0, way))
 
 
 def warmup_share(phase: Phase, recipe: Recipe) -> float:

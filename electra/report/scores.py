@@ -2,7 +2,7 @@
 
 import math
 
-from electra.planning import costs, display, explain
+from electra.planning import costs, display, sizes
 from electra.runs.folder import Run
 from electra.runs.history import History
 from electra.tasks.pretraining import verdict
@@ -17,7 +17,8 @@ def findings_at(step: float, history: History, scores: Scores) -> verdict.Findin
 def size_advice(run: Run) -> list[str]:
     """At most one sentence. A model that a run goes on from has had other text too."""
     plan = run.plan()
-    advice = explain.size_advice(costs.encoder_weights(plan.model), plan.phases[0].corpus_tokens)
+    weights = costs.encoder_weights(plan.model)
+    advice = sizes.size_advice(weights, plan.phases[0].corpus_tokens, plan.tokens)
     return [advice] if advice and "init_from" not in run.request() else []
 
 

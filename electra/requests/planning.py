@@ -27,8 +27,10 @@ from electra.hub.continuing import (
     open_pair,
     vocabulary_for,
 )
-from electra.planning.estimate import Estimate, estimate, fit_to_time, plan_run, plan_warnings
+from electra.planning.estimate import Estimate, estimate, plan_warnings
+from electra.planning.fitting import fit_to_time, plan_run
 from electra.planning.micro_batch import replicas_fill_cores
+from electra.requests.unbuilt import Unbuilt
 from electra.runtime import startup
 from electra.tasks.registry import pretrain_task_of
 from electra.training.build import build_trainer
@@ -65,8 +67,8 @@ class PlanRequest:
     config: Config
     budget: Budget | None = None
     data: Location | None = None
-    corpus_tokens: int | None = None
-    """Plan for so many tokens, with no shards."""
+    unbuilt: Unbuilt | None = None
+    """Plan for this corpus, in place of `data`."""
     builds_shards: bool = False
     """Whether shards that are missing or stale are built first."""
     nvidia: Translation | None = None
@@ -74,10 +76,9 @@ class PlanRequest:
     started: float = field(default_factory=command_start)
 
     def dataset(self) -> Dataset:
-        if self.corpus_tokens is not None:
-            if self.data:
-                raise UserError("--corpus-tokens and --data each name the corpus. Give only one.")
-            return SyntheticDataset(self.corpus_tokens, self.config)
+        if self.unbuilt:
+            tokens, name, caveat = self.unbuilt
+            return SyntheticDataset(tokens, self.config, name, caveat)
         if self.nvidia:
             self.nvidia.check_patterns_match()
         dataset = open_dataset(self.data) if self.data else ShardDataset(self._find_shards())
@@ -106,7 +107,7 @@ class PlanRequest:
     def plan_and_estimate(self, measured: bool = False) -> tuple[Plan, Estimate]:
         """For the preset's machine, or `measured` on the first of the devices that are here."""
         job, dataset = self.config.job, self.dataset()
-        if self.corpus_tokens is None:
+        if not self.unbuilt:
             check_can_continue(job.init_from, dataset)
         if measured:
             hardware = startup.hardware_for(job, startup.use_first_device(job))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from electra.config.plan import PhasePlan
-from electra.planning.estimate import fit_to_time
+from electra.planning.fitting import fit_to_time
 from electra.progress import announce
 from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
 from electra.runs.folder import Run

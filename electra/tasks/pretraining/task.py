@@ -8,9 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from electra.data.dataset import Dataset
+from electra.data.hashing import hash_together
 from electra.data.masking import mask_slots
 from electra.model import layout
-from electra.model.init import Arrays, initial_weights
+from electra.model.init import Arrays, initial_weights, with_word_vectors
 from electra.model.options import EncoderOptions
 from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated, Export, Scores
@@ -38,7 +39,12 @@ class Pretraining(PretrainTask):
 
     def initial_weights(self, data: Dataset) -> Arrays:
         plan = self.plan
-        return initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
+        weights = initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
+        first = plan.phases[0]
+        if count := min(plan.recipe_settings.counted_tokens // first.seq_len, first.corpus_rows):
+            rows = data.train_rows(first.seq_len, hash_together(plan.seed)).read(0, count)
+            return with_word_vectors(weights, rows, plan.seed)
+        return weights
 
     def head_flops(self, seq_len: int) -> float:
         generator, discriminator = self.networks().values()

@@ -9,7 +9,8 @@ from electra.config.hardware import Hardware
 from electra.config.plan import Budget
 from electra.config.presets import load_config
 from electra.data.dataset import ShardDataset
-from electra.planning.estimate import estimate, plan_run
+from electra.planning.estimate import estimate
+from electra.planning.fitting import plan_run
 from electra.runs.folder import Run, describe_request
 
 START_UP, STEP_SECONDS, STEPS = 20.0, 1.0, 100

@@ -1,0 +1,71 @@
+"""What a user should know before starting a run. A plan shows it first."""
+
+from collections.abc import Iterator
+
+from electra.config.plan import PhasePlan, Plan
+from electra.config.schema import Config
+from electra.data.dataset import CorpusStats
+from electra.planning import costs, rules
+from electra.planning.sizes import size_advice
+from electra.units import format_amount as amount
+
+USEFUL_PASSES = 40
+MANY_PASSES = 100
+FEW_UPDATES = 200
+RISKY_RATE_GAIN = 4
+
+
+def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -> Iterator[str]:
+    corpus_tokens = plan.phases[0].corpus_tokens
+    on_size = size_advice(costs.encoder_weights(plan.model), corpus_tokens, plan.tokens)
+    if on_size and not config.job.init_from:  # That model has had other text too.
+        yield on_size
+    if corpus.caveat:
+        yield f"{amount(corpus_tokens)} tokens is an estimate, {corpus.caveat}"
+    if (passes := sum(phase.passes for phase in plan.phases)) > MANY_PASSES:
+        yield (
+            f"{amount(passes)} epochs will overfit: little is gained after about {USEFUL_PASSES}. "
+            "More text helps more than more steps."
+        )
+    yield from _repetition_warnings(plan)
+    for phase in plan.phases:
+        yield from _doubts(phase, plan, config)
+    if plan.recipe == "reference":
+        if config.job.model != "base" or full_share < 0.999:
+            yield "NVIDIA published this recipe for base at its full budget. Here it is untested."
+    elif config.job.model != "tiny" or plan.tokens > 1.01 * rules.LARGEST_TESTED_TOKENS:
+        yield (
+            f"This recipe was tested on tiny, up to {amount(rules.LARGEST_TESTED_TOKENS)} tokens. "
+            "Here it is extrapolated."
+        )
+
+
+def _repetition_warnings(plan: Plan) -> Iterator[str]:
+    """For each source of a mixture that the run would learn by heart."""
+    for source in plan.sources:
+        if (passes := source.passes(plan.tokens)) > USEFUL_PASSES:
+            most = 100 * source.share * USEFUL_PASSES / passes
+            yield (
+                f"{source.name} is repeated {amount(passes)} times and may overfit: little is "
+                f"gained after about {USEFUL_PASSES} epochs. Train on fewer tokens, or lower its "
+                f"share to under {most:.2g}% with --weights."
+            )
+
+
+def _doubts(phase: PhasePlan, plan: Plan, config: Config) -> Iterator[str]:
+    """Where a value that the user set is likely to spoil the run."""
+    settings, batch = config.phases[phase.number - 1], phase.global_batch
+    own_batch = rules.global_batch(settings, phase.seq_len, phase.steps * batch)
+    if settings.global_batch and phase.steps < FEW_UPDATES and batch > 2 * own_batch:
+        yield (
+            f"Phase {phase.number}'s batch size of {batch:,} leaves too few updates to learn much. "
+            f"The planner's is {own_batch:,}."
+        )
+    own_rate = rules.learning_rate(
+        settings, config.phases[0], batch * phase.seq_len, plan.model, plan.recipe_settings
+    )
+    if phase.learning_rate > RISKY_RATE_GAIN * own_rate:
+        yield (
+            f"Phase {phase.number}'s learning rate of {phase.learning_rate:g} may well diverge. "
+            f"The planner's is {own_rate:g}."
+        )

@@ -1,0 +1,90 @@
+"""Plans that depend on the hardware: a budget in time, and the size that `auto` chooses."""
+
+from dataclasses import replace
+
+from data_prep.common.errors import UserError
+from electra.config.hardware import Hardware
+from electra.config.plan import EVALUATION_SHARE, Budget, Plan
+from electra.config.presets import with_size
+from electra.config.schema import AUTO_SIZE, Config
+from electra.data.dataset import CorpusStats
+from electra.planning import costs, rules, sizes
+from electra.planning.estimate import Estimate, estimate
+from electra.planning.planner import plan_budget
+from electra.units import format_duration
+
+
+def plan_run(
+    config: Config, corpus: CorpusStats, budget: Budget | None, hardware: Hardware
+) -> Plan:
+    """Plan any budget. One in time is turned into tokens at the speed expected of `hardware`."""
+    if config.job.model == AUTO_SIZE and not config.job.init_from:
+        return _plan_best_size(config, corpus, budget, hardware)
+    if budget is None or budget.unit != "time":
+        return plan_budget(config, corpus, budget)
+    # This plan is only for its speed, so a warm-up meant for the real one must not fail it.
+    phases = tuple(replace(phase, warmup_steps=None) for phase in config.phases)
+    own = plan_budget(replace(config, phases=phases), corpus)
+    expected = estimate(own, config, hardware)
+    training_share = max(1 - expected.start_up_seconds / budget.amount, 0.25)
+    speed = own.tokens / expected.training_seconds(own.steps_left(0))
+    return plan_budget(config, corpus, budget, training_share * speed)
+
+
+def _plan_best_size(
+    config: Config, corpus: CorpusStats, budget: Budget | None, hardware: Hardware
+) -> Plan:
+    """The largest size that has enough text, training and time, else the smallest."""
+    smallest, *larger = (name for name in sizes.shipped_sizes() if name != "large")
+    chosen, plan = smallest, plan_run(with_size(config, smallest), corpus, budget, hardware)
+    why = "the largest that it offers."
+    for name in larger:
+        sized = with_size(config, name)
+        candidate = plan_run(sized, corpus, budget, hardware)
+        if problem := _objection(candidate, sized, hardware, is_open_ended=budget is None):
+            why = f"and not `{name}`: {problem}."
+            break
+        chosen, plan = name, candidate
+    return replace(plan, reasons=(f"`auto` chose `{chosen}`, {why}", *plan.reasons))
+
+
+def _objection(plan: Plan, config: Config, hardware: Hardware, is_open_ended: bool) -> str | None:
+    weights = costs.encoder_weights(plan.model)
+    if problem := sizes.shortfall(weights, plan.phases[0].corpus_tokens, plan.tokens):
+        return problem
+    try:
+        seconds = estimate(plan, config, hardware).seconds(plan)
+    except UserError:
+        return f"it does not fit in the memory of {hardware}"
+    is_too_long = is_open_ended and seconds > sizes.LONGEST_UNASKED_SECONDS
+    return f"it would take {format_duration(seconds)} on {hardware}" if is_too_long else None
+
+
+def fit_to_time(plan: Plan, expected: Estimate, done: int = 0) -> Plan:
+    """Stretch or shrink the steps after `done`, so that the run ends at its time limit."""
+    limit = plan.time_limit
+    if limit is None or done == plan.steps:
+        return plan
+    if not done and plan.evaluations:
+        affordable = int(EVALUATION_SHARE * limit / expected.evaluation_seconds)
+        plan = replace(plan, evaluations=min(plan.evaluations, max(1, affordable)))
+    seconds = limit - expected.start_up_seconds - expected.other_seconds(plan, done)
+    if not done and seconds < sum(expected.step_seconds):
+        least = limit - seconds + sum(expected.step_seconds)
+        raise UserError(
+            f"--time {format_duration(limit)} is too short: starting, one step of each "
+            f"phase and saving take about {format_duration(least)} on {expected.hardware}. "
+            "Allow more."
+        )
+    left = plan.steps_left(done)
+    scale = seconds / expected.training_seconds(left)
+    phases = []
+    for phase, steps_left in zip(plan.phases, left, strict=True):
+        if steps_left:
+            steps = phase.steps - round(steps_left) + max(1, round(steps_left * scale))
+            warmup = phase.warmup_steps
+            if steps_left == phase.steps and phase.warmup_share is not None:
+                warmup = rules.warmup_steps(phase.warmup_share, steps)
+            phase = replace(phase, steps=steps, warmup_steps=min(warmup, steps - 1))
+        phases.append(phase)
+    return replace(plan, phases=tuple(phases))

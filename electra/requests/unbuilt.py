@@ -1,0 +1,55 @@
+"""A corpus that has no shards yet, which `plan` knows by its size alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from data_prep import estimating
+from data_prep.common.errors import UserError
+from data_prep.corpus import Corpus
+from electra.units import counted, optional_count, parse_count
+
+ENGLISH = "enwiki"
+
+
+class Unbuilt(NamedTuple):
+    tokens: int
+    name: str = "the corpus"
+    caveat: str = ""
+    """Empty where the user gave the number."""
+
+
+def unbuilt_corpus(
+    corpus_tokens: object, pages: object, wiki: str | None, data: Sequence[Path]
+) -> Unbuilt | None:
+    """From `--corpus-tokens`, `--pages`, or a `--data` that names files. None for shards."""
+    flags = {"--corpus-tokens": corpus_tokens, "--pages": pages, "--data": data or None}
+    if len(given := [flag for flag, value in flags.items() if value is not None]) > 1:
+        raise UserError(f"{given[0]} and {given[1]} each name the corpus. Give only one.")
+    if pages is not None:
+        return _of_pages(str(pages).lower(), (wiki or ENGLISH).lower())
+    if wiki:
+        raise UserError("--wiki needs the number of articles too, such as --pages 10000.")
+    if data and all(path.is_file() for path in data):
+        corpus = Corpus([str(path) for path in data])
+        caveat = "from the words at its start. `data_prep build` gives the true count."
+        return Unbuilt(estimating.tokens_in_files(corpus), str(corpus), caveat)
+    tokens = optional_count(corpus_tokens, "--corpus-tokens")
+    return None if tokens is None else Unbuilt(tokens)
+
+
+def _of_pages(pages: str, wiki: str) -> Unbuilt:
+    if pages == "all" and wiki != ENGLISH:
+        raise UserError(
+            f"The size of {wiki} is not known before its download. Give its number of articles "
+            "with --pages, or its dump with --data."
+        )
+    count = estimating.ALL_PAGES if pages == "all" else parse_count(pages, "--pages")
+    caveat = "from the usual length of English articles"
+    if wiki != ENGLISH:
+        caveat += f", and those of {wiki} may be several times shorter"
+    return Unbuilt(
+        estimating.tokens_in_pages(count),
+        f"{counted(count, 'article')} of {wiki}",
+        f"{caveat}. Plan again once the shards are built.",
+    )
