@@ -1,49 +1,20 @@
 """ELECTRA pretraining in TensorFlow 2, on a budget taken from the shards.
 
-The names in `__all__` are the Python API. The package's modules are private.
+The names in `electra.api.__all__` are the Python API, and are offered here. The modules are
+private, and none may have the name of a function, which it would hide once it is imported.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = [
-    "Phase",
-    "Plan",
-    "Predictor",
-    "Run",
-    "Shards",
-    "Source",
-    "UserError",
-    "build",
-    "load",
-    "plan",
-    "pretrain",
-    "subset",
-    "token_log_probs",
-]
-
 if TYPE_CHECKING:
-    from data_prep.common.errors import UserError
-    from electra.api import (
-        Phase,
-        Plan,
-        Run,
-        Shards,
-        Source,
-        build,
-        load,
-        plan,
-        pretrain,
-        subset,
-        token_log_probs,
-    )
-    from electra.downstream.predictor import Predictor
+    from electra.api import *  # noqa: F403
 else:
     # Every module of the package runs this file first, and none should pay for the API.
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'electra' has no attribute {name!r}")
-        return getattr(importlib.import_module("electra.api"), name)
+        if name == "__all__" or (not name.startswith("_") and name in __getattr__("__all__")):
+            return getattr(importlib.import_module("electra.api"), name)
+        raise AttributeError(f"module 'electra' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__getattr__("__all__")})

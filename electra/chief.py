@@ -16,9 +16,9 @@ from electra.model.init import Arrays
 from electra.planning import display
 from electra.planning.estimate import Estimate, estimate, plan_warnings
 from electra.progress import announce
-from electra.report.page import write_report
-from electra.report.snapshot import Snapshot
-from electra.report.views import view_of
+from electra.reporting.page import write_report
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.views import view_of
 from electra.requests.training import TrainRequest
 from electra.runs.checkpoints import Checkpoint
 from electra.runs.logs import Logs

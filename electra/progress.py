@@ -6,21 +6,22 @@ import time
 
 from tqdm import tqdm
 
-from data_prep.common.console import SECONDS_BETWEEN_PLAIN_LINES
+from data_prep.common.console import SECONDS_BETWEEN_PLAIN_LINES, is_quiet
 
 SECONDS_BETWEEN_REDRAWS = 0.25
 
 
 def announce(text: str) -> None:
     """Print a line, above the bar if there is one."""
-    tqdm.write(text, file=sys.stdout)
-    sys.stdout.flush()
+    if not is_quiet():
+        tqdm.write(text, file=sys.stdout)
+        sys.stdout.flush()
 
 
 class ProgressBar:
     def __init__(self) -> None:
         self._bar = None
-        if sys.stdout.isatty():
+        if sys.stdout.isatty() and not is_quiet():
             self._bar = tqdm(
                 total=1.0,
                 file=sys.stdout,

@@ -3,8 +3,10 @@
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
+from data_prep.common.console import Progress, is_quiet, notify, reporting
 from data_prep.common.errors import UserError, as_user_error
 from data_prep.common.program import exit_status
 from electra.distributed.rank_info import OWN_LAUNCHER, RankInfo
@@ -21,23 +23,33 @@ def train_in_subprocess(request: TrainRequest) -> Result:
         child = subprocess.Popen(command, pass_fds=[far_end.fileno()])
     with channel, child:
         try:
-            channel.send(request)
-            answer = channel.recv()
-        except (EOFError, OSError):
-            return Result(None, child.wait())
-        except KeyboardInterrupt:
+            with suppress(OSError):
+                channel.send((request, is_quiet()))
+            while isinstance(answer := _receive(channel), Progress):
+                notify(answer)
+        except BaseException:  # Ctrl-C, or whatever the caller's callback raises.
             child.terminate()  # It saves first.
-            child.wait()
+            while _receive(channel):
+                pass
             raise
     if isinstance(answer, UserError):
         raise answer
-    return answer
+    return answer or Result(None, child.returncode)
+
+
+def _receive(channel: Connection) -> Progress | Result | UserError | None:
+    """None once the process has ended."""
+    try:
+        return channel.recv()
+    except (EOFError, OSError):
+        return None
 
 
 def _lead(channel: Connection) -> None:
     try:
-        with gpu_errors_explained():
-            channel.send(train(channel.recv(), on_failure=channel.send))
+        request, quiet = channel.recv()
+        with gpu_errors_explained(), reporting(quiet, channel.send):
+            channel.send(train(request, on_failure=channel.send))
     except (UserError, OSError) as error:
         channel.send(UserError(str(as_user_error(error))))
 

@@ -32,6 +32,7 @@ def build(
     out: Path | None = None,
     workers: int | None = None,
     tokenizer: str = DEFAULT_LIBRARY,
+    has_temporary_sources: bool = False,
     **settings: Any,
 ) -> Manifest:
     """Shards from `sources`, or from the default input if there are none.
@@ -39,8 +40,14 @@ def build(
     `settings` are the fields of `Settings`, such as `vocab`, `seq_lens` and `cased`. Without `out`,
     the result becomes the current set. What is already built is not built again.
     """
-    folder = Path(out) if out else None
-    return _build(sources, Settings(**settings), out=folder, workers=workers, tokenizer=tokenizer)
+    return _build(
+        sources,
+        Settings(**settings),
+        out=Path(out) if out else None,
+        workers=workers,
+        tokenizer=tokenizer,
+        has_temporary_sources=has_temporary_sources,
+    )
 
 
 def ensure_shards(vocab: str, seq_lens: Sequence[int]) -> Manifest:
@@ -115,6 +122,7 @@ def _build(
     tokenizer: str = DEFAULT_LIBRARY,
     vocabulary: Vocabulary | None = None,
     known_stamps: list[Stamp] | None = None,
+    has_temporary_sources: bool = False,
 ) -> Manifest:
     if not (names := sources or data.default_sources()):
         raise data.no_input()
@@ -153,7 +161,7 @@ def _build(
     if not out:
         paths = [] if corpus.streams else [listing.absolute(str(name)) for name in names]
         is_default = not sources or paths == [str(corpus_path().absolute())]
-        if excluded.streams:
+        if excluded.streams or has_temporary_sources:
             paths, is_default = [], False
         exclude = list(settings.exclude)
         Current(fingerprint, paths, is_default, stamps, exclude, reading=settings.reading).write()

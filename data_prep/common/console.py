@@ -2,26 +2,64 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
 SECONDS_BETWEEN_PLAIN_LINES = 10.0
 
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a stage of the work has come."""
+
+    stage: str
+    done: int
+    total: int | None
+    unit: str
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+OnProgress = Callable[[Progress], object]
+
 _warned: ContextVar[set[str]] = ContextVar("warned")
+_is_quiet = ContextVar("is_quiet", default=False)
+_on_progress: ContextVar[OnProgress | None] = ContextVar("on_progress", default=None)
+
+
+@contextmanager
+def reporting(quiet: bool, on_progress: OnProgress | None = None) -> Iterator[None]:
+    """`quiet` leaves only the warnings."""
+    quiet_before, callback_before = _is_quiet.set(quiet), _on_progress.set(on_progress)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(quiet_before)
+        _on_progress.reset(callback_before)
+
+
+def is_quiet() -> bool:
+    return _is_quiet.get()
+
+
+def notify(update: Progress) -> None:
+    if on_progress := _on_progress.get():
+        on_progress(update)
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    if not is_quiet():
+        tqdm.write(message, file=sys.stderr)
 
 
 def warn(message: str) -> None:
     warned = _warned.get(set())
     if message not in warned:
         warned.add(message)
-        say(f"warning: {message}")
+        tqdm.write(f"warning: {message}", file=sys.stderr)
 
 
 @contextmanager
@@ -37,23 +75,29 @@ def each_warning_once() -> Iterator[None]:
 @contextmanager
 def progress(label: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
     """Yield a function that adds to a count: a bar on a terminal, plain lines elsewhere."""
-    if sys.stderr.isatty():
-        with tqdm(desc=label, unit=unit, total=total, unit_scale=True, leave=False, delay=1) as bar:
-            yield bar.update
-        return
-
-    done = 0
+    has_bar, done = sys.stderr.isatty() and not is_quiet(), 0
     started = shown = time.monotonic()
 
     def advance(count: int) -> None:
         nonlocal done, shown
         done += count
+        bar.update(count)
+        notify(Progress(label, done, total, unit))
         now = time.monotonic()
-        if now - shown >= SECONDS_BETWEEN_PLAIN_LINES:
+        if not has_bar and now - shown >= SECONDS_BETWEEN_PLAIN_LINES:
             shown = now
             line = tqdm.format_meter(
                 done, total or 0, now - started, ncols=0, prefix=label, unit=unit, unit_scale=True
             )
             say(line)
 
-    yield advance
+    with tqdm(
+        desc=label,
+        unit=unit,
+        total=total,
+        unit_scale=True,
+        leave=False,
+        delay=1,
+        disable=not has_bar,
+    ) as bar:
+        yield advance

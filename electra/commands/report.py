@@ -3,10 +3,7 @@
 import argparse
 from pathlib import Path
 
-from data_prep.common.errors import UserError
-from electra.report.lock import is_starting
-from electra.report.page import write_report
-from electra.runs.folder import Run
+from electra.reporting.page import report_on
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    folders = {folder.resolve(): folder for folder in args.runs}.values()
-    for folder in folders:
-        if is_starting(Run(folder)):
-            raise UserError(f"{folder} is starting. Try again once it has printed its plan.")
-    runs = [Run.existing(folder) for folder in folders]
-    out = args.out or (runs[0].report if len(runs) == 1 else Path("report.html"))
-    write_report(runs, out)
-    print(f"The report is in {out}")
+    print(f"The report is in {report_on(args.runs, args.out)}")

@@ -4,10 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from electra.report.lock import is_starting
-from electra.report.snapshot import Snapshot
-from electra.report.status import status_json, status_text
-from electra.runs.folder import Run
+from electra.reporting.status import status_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,10 +13,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if is_starting(Run(args.run)):
-        starting = {"run": str(args.run), "state": "starting", "step": 0}
-        text = f"{args.run}: starting. Its plan comes once the step is compiled and timed."
-        print(json.dumps(starting, indent=2) if args.json else text)
-        return
-    snapshot = Snapshot.of(Run.existing(args.run))
-    print(json.dumps(status_json(snapshot), indent=2) if args.json else status_text(snapshot))
+    facts, text = status_of(args.run)
+    print(json.dumps(facts, indent=2) if args.json else text)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from data_prep.common import console
 from electra.config.plan import PhasePlan
 from electra.planning.estimate import fit_to_time
 from electra.progress import announce
@@ -50,6 +51,9 @@ class Evaluation(Callback):
         if self._logs:
             self._logs.evaluation(trainer.global_step, scores)
         self._write_files()
+        console.notify(
+            console.Progress("Evaluation", trainer.global_step, trainer.plan.steps, "step", scores)
+        )
         announce(
             f"      held out at step {trainer.global_step:,}: {trainer.task.scores_line(scores)}"
         )

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from data_prep.common.console import warn
+from data_prep.common.console import Progress, notify, warn
 from electra.planning import costs
 from electra.planning.estimate import Estimate
 from electra.progress import ProgressBar
@@ -101,6 +101,7 @@ class Monitor(Callback):
             line["share_of_peak"] = flops / expected.hardware.peak_flops
         if self._logs:
             self._logs.training(done, line)
+        notify(Progress("Training", done, plan.steps, "step", line))
         self.latest |= line
         self._skipped_steps += int(line["skipped_steps"])
 

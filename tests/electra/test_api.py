@@ -1,3 +1,5 @@
+import argparse
+import inspect
 import json
 import os
 import signal
@@ -8,12 +10,110 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import electra as api
 from data_prep.cli import main as data_prep
 from data_prep.sample import SAMPLE_DUMP
+from electra.cli import main as electra_main
 from tests.electra.support import ROOT
+from tests.test_public import parser_of
+
+RELEASED = ROOT / "tests/fixtures/0.1.0-released"
+TEXTS = [f"The river number {n} runs past the town and on to the sea." for n in range(40)]
+SMALL = {"vocab": "train:100", "seq_lens": [16], "quiet": True}
+# These describe a machine or a folder to a person, or stand behind a script.
+SHELL_ONLY = {"presets", "inspect", "launch", "bench", "doctor"}
+ARGUMENT_FOR = {"set": "settings", "namespace": "namespaces", "build seq_len": "seq_lens"}
+
+
+def commands():
+    for main in (data_prep, electra_main):
+        (choices,) = (each.choices for each in parser_of(main)._subparsers._group_actions)
+        yield from (each for each in choices.items() if each[0] not in SHELL_ONLY)
+
+
+def option_names(parser):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for each in action.choices.values():
+                yield from option_names(each)
+        elif action.option_strings and action.dest not in ("help", "json"):
+            yield action.option_strings[0].removeprefix("--").replace("-", "_")
+
+
+@pytest.mark.parametrize(
+    ("name", "parser"),
+    [
+        each
+        for each in commands()
+        if each[0] in api.__all__ or each[0] not in ("finetune", "predict")
+    ],
+)
+def test_a_function_has_every_option_of_its_command(name, parser):
+    arguments = inspect.signature(getattr(api, name)).parameters
+    wanted = {
+        ARGUMENT_FOR.get(f"{name} {each}") or ARGUMENT_FOR.get(each, each)
+        for each in option_names(parser)
+    }
+    assert wanted - arguments.keys() == set()
+    assert all(each.annotation is not each.empty for each in arguments.values())
+
+
+def test_no_module_hides_a_public_name():
+    assert not {path.stem for path in (ROOT / "electra").iterdir()} & set(api.__all__)
+
+
+def test_the_same_texts_give_the_same_rows_however_they_are_held(capsys):
+    for name, part in (("a.jsonl", TEXTS[:25]), ("b c.jsonl", TEXTS[25:])):
+        Path(name).write_text("".join(json.dumps({"text": text}) + "\n" for text in part))
+    table = pa.table({"id": range(40), "body": TEXTS})
+    holders = [
+        ["a.jsonl", "b c.jsonl"],
+        iter(sorted(Path().glob("*.jsonl"))),
+        TEXTS,
+        (text for text in [*TEXTS, None]),
+        [{"body": text, "seen": object()} for text in TEXTS],
+        table,
+        table.to_reader(7),
+        table.to_batches(7),
+    ]
+    built = [api.build(each, out=f"s{n}", **SMALL) for n, each in enumerate(holders)]
+    rows = {next(each.folder.glob("*/train/*")).read_bytes() for each in built}
+    assert len(rows) == 1 and {each.documents for each in built} == {40}
+    assert capsys.readouterr().out == ""
+
+
+def test_texts_that_are_built_again_are_the_same_set_and_never_stale(capsys):
+    assert api.build(TEXTS, **SMALL) == api.build(iter(TEXTS), **SMALL)
+    capsys.readouterr()
+    api.plan("tiny", settings={"seq_len": 16})
+    assert "sources" not in capsys.readouterr().err
+
+
+def test_extract_and_vocab_write_what_the_commands_write_and_say_nothing(capsys):
+    seen = []
+    api.extract(SAMPLE_DUMP, out="a.jsonl", quiet=True, on_progress=seen.append)
+    assert (seen[-1].stage, seen[-1].done) == ("Extracting", seen[-1].total)
+    api.vocab([SAMPLE_DUMP], size=200, cased=True, out="a.txt", quiet=True)
+    assert capsys.readouterr() == ("", "")
+    data_prep(["extract", str(SAMPLE_DUMP), "--out=b.jsonl"])
+    data_prep(["vocab", str(SAMPLE_DUMP), "--size=200", "--cased", "--out=b.txt"])
+    for suffix in ("jsonl", "txt"):
+        assert Path(f"a.{suffix}").read_bytes() == Path(f"b.{suffix}").read_bytes()
+
+
+def test_a_run_is_reopened_watched_exported_and_compared(electra):
+    run, stopped = api.Run(RELEASED / "run"), api.Run(str(RELEASED / "unfinished"))
+    assert (run.finished, run.step, stopped.finished, stopped.step) == (True, 6, False, 3)
+    assert run.history[-1]["step"] == 6 and run.history[0]["total_loss"] > 0
+    assert run.evaluations[-1] == {"step": 6, **run.scores}
+    status, printed = api.status(run), json.loads(electra("status", run.folder, "--json")[1])
+    assert asdict(status).keys() - {"text"} == printed.keys() and status.state == "finished"
+    assert electra("status", run.folder)[1] == f"{status}\n"
+    assert [each.name for each in api.export(run, out="model")] == ["generator", "discriminator"]
+    assert "unfinished" in api.report([run, stopped]).read_text()
 
 
 def test_importing_loads_nothing_and_planning_no_tensorflow():
@@ -61,6 +161,13 @@ def test_the_plan_is_the_commands(shards, micro_preset, electra):
         (lambda: api.plan("base", corpus_tokens=1e6, time="soon"), "--time cannot be"),
         (lambda: api.pretrain("tiny", epochs=1, steps=1), "--epochs and --steps"),
         (lambda: api.pretrain("tiny", settings={"layer": 3}), "Did you mean 'layers'"),
+        (lambda: api.build(["a.jsonl", "b.jsonl"]), "a.jsonl does not exist"),
+        (lambda: api.build([]), "is empty"),
+        (lambda: api.build([3.5, 4]), "Item 1 of a source is a float"),
+        (lambda: api.build({"train": TEXTS}), "A dict is not a source"),
+        (lambda: api.extract(out="x"), "There is no source"),
+        (lambda: api.Run("absent"), "There is no run in absent"),
+        (lambda: api.pretrain("tiny", engine="mpi"), "--engine"),
         (lambda: api.load("./absent"), "There is no model at"),
         (lambda: api.pretrain("tiny"), "There are no shards"),
     ],

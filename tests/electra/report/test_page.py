@@ -9,7 +9,7 @@ import lxml.html
 import numpy as np
 import pytest
 
-from electra.report.series import MOST_POINTS, thinned
+from electra.reporting.series import MOST_POINTS, thinned
 from tests.conftest import ROOT, skip_outside_ci
 from tests.electra.report.conftest import LEARNT
 

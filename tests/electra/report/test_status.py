@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from electra.report.scores import sentences
+from electra.reporting.scores import sentences
 from tests.electra.report.conftest import ETA, LEARNT, PLATEAU
 
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from electra.report.snapshot import Snapshot
-from electra.report.timing import Timing
-from electra.report.views import view_of
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.timing import Timing
+from electra.reporting.views import view_of
 from electra.units import format_amount, format_duration
 
 Table = list[list[str]]

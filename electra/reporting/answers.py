@@ -1,9 +1,9 @@
 """The verdict: did it learn, is it overfitting, was the ETA right, and what to try next."""
 
-from electra.report.learning import Answer, divergence_answers
-from electra.report.snapshot import Snapshot
-from electra.report.timing import Timing
-from electra.report.views import view_of
+from electra.reporting.learning import Answer, divergence_answers
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.timing import Timing
+from electra.reporting.views import view_of
 from electra.units import format_duration
 
 CLOSE_ETA, FAIR_ETA = 0.1, 0.25

@@ -3,8 +3,8 @@
 import json
 from collections import Counter
 
-from electra.report.learning import LEARN, OVERFIT, Answer, loss_ends, loss_trend
-from electra.report.snapshot import Snapshot
+from electra.reporting.learning import LEARN, OVERFIT, Answer, loss_ends, loss_trend
+from electra.reporting.snapshot import Snapshot
 
 FALLEN_LOSS = 0.95
 """Of the loss at the start."""

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from data_prep.common.errors import UserError
 from data_prep.common.files import read_versioned_json
 from electra.planning import display
-from electra.report import lock
-from electra.report.plan_summary import PlanSummary
+from electra.reporting import lock
+from electra.reporting.plan_summary import PlanSummary
 from electra.runs.folder import RESTORE, Run
 from electra.runs.history import History
 

@@ -12,16 +12,29 @@ from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write
 from electra.planning.display import sources_table
-from electra.report import charts, corpus, samples, tables
-from electra.report.answers import answers, next_steps
-from electra.report.comparison import compare
-from electra.report.snapshot import Snapshot
-from electra.report.views import ElectraView, view_of
+from electra.reporting import charts, corpus, samples, tables
+from electra.reporting.answers import answers, next_steps
+from electra.reporting.comparison import compare
+from electra.reporting.lock import is_starting
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.views import ElectraView, view_of
 from electra.runs.folder import Run
 from electra.tasks.pretraining.verdict import by_source
 
 SIGNATURE = '<meta name="generator" content="electra report">'
 """Near the top of every page, so that no other file is ever overwritten."""
+
+
+def report_on(folders: Sequence[Path], out: Path | None) -> Path:
+    """By default, one run's page goes into its folder, and a comparison into the current one."""
+    distinct = {folder.resolve(): folder for folder in folders}.values()
+    for folder in distinct:
+        if is_starting(Run(folder)):
+            raise UserError(f"{folder} is starting. Try again once it has printed its plan.")
+    runs = [Run.existing(folder) for folder in distinct]
+    out = out or (runs[0].report if len(runs) == 1 else Path("report.html"))
+    write_report(runs, out)
+    return out
 
 
 def write_report(runs: Sequence[Run], out: Path) -> None:
@@ -32,7 +45,7 @@ def write_report(runs: Sequence[Run], out: Path) -> None:
         for run, name in zip(runs, names, strict=True)
     ]
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("electra.report"),
+        loader=jinja2.PackageLoader("electra.reporting"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

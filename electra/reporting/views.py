@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from electra.report.fine_tuning import fine_tuning_answers, main_metric
-from electra.report.learning import Answer, pretraining_answers
-from electra.report.scores import scores_text, size_advice
-from electra.report.series import Curve, Series
-from electra.report.snapshot import Snapshot
+from electra.reporting.fine_tuning import fine_tuning_answers, main_metric
+from electra.reporting.learning import Answer, pretraining_answers
+from electra.reporting.scores import scores_text, size_advice
+from electra.reporting.series import Curve, Series
+from electra.reporting.snapshot import Snapshot
 from electra.tasks.base import Task
 from electra.tasks.pretraining import verdict
 from electra.tasks.registry import task_class

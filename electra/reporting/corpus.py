@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from electra.report.tables import Table
+from electra.reporting.tables import Table
 
 MOST_SOURCES = 3
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from electra.report.series import Axis, Curve, Series
-from electra.report.snapshot import Snapshot
-from electra.report.timing import Timing
-from electra.report.views import view_of
+from electra.reporting.series import Axis, Curve, Series
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.timing import Timing
+from electra.reporting.views import view_of
 
 
 def curves(snapshot: Snapshot, axis: Axis) -> Iterator[Curve]:

@@ -2,19 +2,31 @@
 
 import math
 import time
+from pathlib import Path
 from typing import Any
 
 from electra.planning import display
-from electra.report.answers import answers, next_steps
-from electra.report.snapshot import Snapshot
-from electra.report.tables import scores_table
-from electra.report.timing import Timing
-from electra.report.views import view_of
+from electra.reporting.answers import answers, next_steps
+from electra.reporting.lock import is_starting
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.tables import scores_table
+from electra.reporting.timing import Timing
+from electra.reporting.views import view_of
+from electra.runs.folder import Run
 from electra.tasks.pretraining.verdict import by_source
 from electra.units import format_amount, format_duration
 
 _LOSSES = {"masked_lm_loss": "generator", "disc_loss": "discriminator", "total_loss": "total"}
 _LATEST = (*_LOSSES, "learning_rate", "tokens_seen", "tokens_per_second")
+
+
+def status_of(folder: Path) -> tuple[dict[str, Any], str]:
+    """As JSON, and as text."""
+    if is_starting(Run(folder)):
+        text = f"{folder}: starting. Its plan comes once the step is compiled and timed."
+        return {"run": str(folder), "state": "starting", "step": 0}, text
+    snapshot = Snapshot.of(Run.existing(folder))
+    return status_json(snapshot), status_text(snapshot)
 
 
 def status_json(snapshot: Snapshot) -> dict[str, Any]:

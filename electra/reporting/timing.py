@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from electra.report.plan_summary import PlanSummary
-from electra.report.snapshot import Snapshot
+from electra.reporting.plan_summary import PlanSummary
+from electra.reporting.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from electra.report.curves import curves
-from electra.report.series import Axis, Curve
-from electra.report.snapshot import Snapshot
+from electra.reporting.curves import curves
+from electra.reporting.series import Axis, Curve
+from electra.reporting.snapshot import Snapshot
 
 RUN_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#444")
 """Okabe and Ito's, which the colour-blind can tell apart, less their yellow."""

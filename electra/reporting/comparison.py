@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from electra.report.snapshot import Snapshot
-from electra.report.views import view_of
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.views import view_of
 
 
 def compare(snapshots: Sequence[Snapshot]) -> str:

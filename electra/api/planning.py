@@ -1,0 +1,104 @@
+"""A plan, before any training."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from electra.api.arguments import (
+    Location,
+    Locations,
+    Settings,
+    as_typed,
+    data_location,
+    optional_name,
+)
+from electra.config.presets import load_config
+from electra.config.schema import Precision
+from electra.planning import display
+from electra.requests.planning import PlanRequest, budget_of
+from electra.units import optional_count
+
+
+@dataclass(frozen=True)
+class Phase:
+    seq_len: int
+    corpus_tokens: int
+    passes: float
+    steps: int
+    global_batch: int
+    micro_batch: int
+    learning_rate: float
+    warmup_steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Source:
+    """One set of shards in a mixture."""
+
+    name: str
+    corpus_tokens: int
+    share: float
+    passes: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The keys of `electra plan --json`. As a string, it is what that command prints."""
+
+    phases: tuple[Phase, ...]
+    seconds: float
+    seconds_source: Literal["measured", "published", "modelled"]
+    recipe: str
+    reasons: tuple[str, ...]
+    text: str = field(repr=False)
+    sources: tuple[Source, ...] = ()
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def plan(
+    preset: Location,
+    data: Locations | None = None,
+    *,
+    weights: Sequence[float] = (),
+    corpus_tokens: float | None = None,
+    epochs: float | None = None,
+    tokens: float | None = None,
+    steps: int | None = None,
+    time: str | None = None,
+    settings: Settings | None = None,
+    precision: Precision | None = None,
+    gpu: str | None = None,
+    gpus: int | None = None,
+    init_from: Location | None = None,
+    measure: bool = False,
+) -> Plan:
+    """Plan for the preset's machine, as `electra plan` does. Only `measure` loads TensorFlow."""
+    budget = {"epochs": epochs, "tokens": tokens, "steps": steps, "time": time}
+    asked = as_typed(
+        settings, precision=precision, machine=gpu, gpus=gpus, init_from=optional_name(init_from)
+    )
+    request = plan_request(preset, data, weights, asked, budget, corpus_tokens)
+    planned, expected = request.plan_and_estimate(measure)
+    text = display.plan_with_eta(planned, expected)
+    return TypeAdapter(Plan).validate_python(display.plan_json(planned, expected) | {"text": text})
+
+
+def plan_request(
+    preset: Location,
+    data: Locations | None,
+    weights: Sequence[float],
+    settings: Mapping[str, str],
+    budget: Mapping[str, object],
+    corpus_tokens: float | None = None,
+) -> PlanRequest:
+    config = load_config(os.fspath(preset), settings)
+    tokens = optional_count(corpus_tokens, "--corpus-tokens")
+    location = data_location(data, weights)
+    return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())

@@ -1,0 +1,72 @@
+"""Pretraining, in a process of its own."""
+
+from collections.abc import Sequence
+
+from data_prep.common.console import OnProgress, reporting
+from data_prep.common.errors import UserError
+from electra.api.arguments import (
+    Engine,
+    Location,
+    Locations,
+    Settings,
+    as_typed,
+    optional_name,
+    train_options,
+)
+from electra.api.planning import plan_request
+from electra.api.runs import Run
+from electra.config.schema import Precision
+from electra.requests.pretraining import PretrainRequest
+from electra.requests.training import TrainRequest
+from electra.worker import train_in_subprocess
+
+
+def pretrain(
+    preset: Location,
+    data: Locations | None = None,
+    *,
+    weights: Sequence[float] = (),
+    out: Location | None = None,
+    epochs: float | None = None,
+    tokens: float | None = None,
+    steps: int | None = None,
+    time: str | None = None,
+    settings: Settings | None = None,
+    init_from: Location | None = None,
+    seed: int | None = None,
+    precision: Precision | None = None,
+    gpu: str | None = None,
+    gpus: int | None = None,
+    log_every: int | None = None,
+    save_every: int | None = None,
+    stop_after: int | None = None,
+    workers: int | None = None,
+    engine: Engine | None = None,
+    devices: Sequence[int] | None = None,
+    wandb: str | bool = False,
+    quiet: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Run:
+    """Train every phase and export, as `electra pretrain` does. The same call resumes."""
+    budget = {"epochs": epochs, "tokens": tokens, "steps": steps, "time": time}
+    asked = as_typed(
+        settings,
+        init_from=optional_name(init_from),
+        seed=seed,
+        precision=precision,
+        machine=gpu,
+        gpus=gpus,
+        log_every=log_every,
+        save_every=save_every,
+    )
+    options = train_options(out, stop_after, wandb, workers, engine, devices)
+    request = PretrainRequest(plan_request(preset, data, weights, asked, budget), options)
+    return trained(request, quiet, on_progress)
+
+
+def trained(request: TrainRequest, quiet: bool, on_progress: OnProgress | None) -> Run:
+    with reporting(quiet, on_progress):
+        folder, status = train_in_subprocess(request)
+    if status or not folder:
+        raise UserError(f"Training ended with status {status}. The same call resumes.")
+    return Run(folder)
