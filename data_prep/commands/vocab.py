@@ -9,13 +9,8 @@ from data_prep.commands.options import (
     open_corpus,
     positive,
 )
-from data_prep.common.console import say
-from data_prep.common.errors import UserError
-from data_prep.common.files import atomic_write
-from data_prep.vocab.corpus import vocabulary_for
-from data_prep.vocab.extension import write_extended
 from data_prep.vocab.training import MAX_SIZE, MIN_SIZE
-from data_prep.words import AUTO
+from data_prep.vocab.writing import write_vocabulary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if (args.extend is None) != (args.add is None):
-        raise UserError("--extend MODEL and --add N go together. Give both, or only --size N.")
-    if args.add and (args.cased or args.accents != AUTO):
-        raise UserError("--extend keeps the model's settings. Leave out --cased and --accents.")
-    corpus = open_corpus(args)
-    if args.add:
-        write_extended(corpus, args.extend, args.add, args.out)
-    else:
-        with atomic_write(args.out) as file:
-            file.write(vocabulary_for(corpus, args.size, args.cased, args.accents).to_bytes())
-    say(f"Wrote {args.out}.")
+    write_vocabulary(
+        open_corpus(args), args.out, args.size, args.extend, args.add, args.cased, args.accents
+    )

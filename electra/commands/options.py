@@ -26,7 +26,9 @@ def plan_request(
     tokens = optional_count(getattr(args, "corpus_tokens", None), "--corpus-tokens")
     scored = tuple(getattr(args, "eval_data", ()))
     unbuilt = unbuilt_corpus(tokens, None, None, args.data or ()) if tokens else None
-    return PlanRequest(config, budget_of(vars(args)), data_location(args), unbuilt, eval_data=scored)
+    return PlanRequest(
+        config, budget_of(vars(args)), data_location(args), unbuilt, eval_data=scored
+    )
 
 
 def data_location(args: argparse.Namespace) -> Location | None:

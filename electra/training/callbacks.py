@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from data_prep.common import console
 from electra.config.plan import PhasePlan
 from electra.planning.fitting import fit_to_time
 from electra.progress import announce
@@ -70,6 +71,7 @@ class Evaluation(Callback):
             raise trainer.diverged()
         if self._logs:
             self._logs.evaluation(step, scores)
+        console.notify(console.Progress("Evaluation", step, trainer.plan.steps, "step", scores))
         announce(f"      held out at step {step:,}: {trainer.task.scores_line(scores)}")
         return scores
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from electra.planning import display
-from electra.report.snapshot import Snapshot
+from electra.reporting.snapshot import Snapshot
 
 OWN_TEXT = "the run's own text"
 CLEAR_CHANGE = 0.05
