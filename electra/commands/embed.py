@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs=1,
         default=(),
         metavar="NAME",
-        help="the table's column that holds the texts",
+        help="the column of a table's texts",
     )
     add(
         "--layer", type=int, default=-1, metavar="N", help="0 is the embeddings (default: the last)"

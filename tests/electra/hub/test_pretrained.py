@@ -14,8 +14,9 @@ from data_prep.vocab import load_vocabulary
 from electra.config.presets import load_config
 from electra.downstream.plain_network import PlainNetwork
 from electra.downstream.predictor import load
-from electra.hub.continuing import continued_weights, continuing, open_pair
+from electra.hub.continuing import continuing, open_pair
 from electra.hub.pretrained import open_model
+from electra.hub.starting_weights import continued_weights
 from electra.model import layout
 from electra.planning.planner import plan_budget
 from tests.electra.models import save_model
@@ -98,7 +99,7 @@ def test_pretraining_goes_on_from_both_networks_as_they_were(has_generator):
     pair = open_pair("m-discriminator")
     config = continuing(load_config("tiny"), *pair)
     plan = plan_budget(config, corpus_of(10**5, (128,), len(VOCABULARY)))
-    stored, _ = continued_weights(plan, *pair, np.ones(len(VOCABULARY)))
+    stored, _ = continued_weights(plan, *pair, VOCABULARY, np.ones(len(VOCABULARY)))
     assert plan.phases[0].learning_rate < 0.002 and plan.recipe_settings.optimizer == "adamw"
     for role, model in theirs.items():
         ours = layout.split_by_network(stored)[role]

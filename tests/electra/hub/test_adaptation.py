@@ -1,0 +1,122 @@
+"""Going on from a BERT: with no preset, with new tokens, and with scores before and after."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from data_prep.build import build
+from data_prep.sample import SAMPLE_DUMP
+from data_prep.tokenizer import tokenizers_wordpiece
+from electra.data.dataset import ShardDataset
+from electra.data.eval_sets import open_eval_set
+from electra.hub.continuing import config_for, fitted_to_start
+from electra.hub.starting_weights import starting_weights
+from electra.model import layout
+from electra.planning.planner import plan_budget
+from electra.reporting.before_and_after import OWN_TEXT, Change
+from electra.runs.folder import Run
+from electra.runs.history import History
+from electra.tasks.pretraining.evaluator import held_out_sets
+from tests.electra.models import save_model
+
+
+def started_from(model, shards, **settings):
+    dataset = ShardDataset(shards)
+    config = fitted_to_start(config_for(None, {"init_from": model, **settings}))
+    plan = plan_budget(config, dataset.stats())
+    return plan, layout.split_by_network(starting_weights(plan, dataset, model))
+
+
+def test_both_networks_start_as_the_bert_and_no_weight_is_listed_twice(shards, capsys):
+    bert = save_model("bert", "BertForPreTraining", shards.vocabulary())
+    _, ours = started_from("bert", shards)
+    for name, weight in bert.bert.named_parameters():
+        for network in ours.values() if "pooler" not in name else ():
+            np.testing.assert_array_equal(network[f"electra.{name}"], weight.detach())
+    bias = bert.cls.predictions.bias.detach()
+    np.testing.assert_array_equal(ours["generator"][layout.VOCABULARY_BIAS], bias)
+    _, new, unused, generator = capsys.readouterr().out.splitlines()
+    assert "generator" not in new and "with its masked-LM head" in generator
+    assert unused == "Not used: cls.seq_relationship, electra.pooler.dense."
+
+
+def test_a_generator_of_another_size_is_new_and_warned_of(shards, capsys):
+    save_model("bert", "BertForMaskedLM", shards.vocabulary())
+    plan, _ = started_from("bert", shards, generator_hidden_size=64)
+    assert plan.model.generator_hidden_size == 64
+    assert "the generator is random" in capsys.readouterr().err
+
+
+def test_a_new_token_starts_at_the_mean_of_its_old_pieces(shards):
+    new = shards.vocabulary()
+    old = replace(new, tokens=new.tokens[:-40])
+    save_model("bert", "BertForMaskedLM", old)
+    _, ours = started_from("bert", shards)
+    words = [token for token in new.tokens[-40:] if not token.startswith("##")]
+    assert len(words) > 10
+    for word in words:
+        pieces = tokenizers_wordpiece(old)(word)
+        tables = [network[layout.WORD_EMBEDDINGS] for network in ours.values()]
+        for table in (*tables, ours["generator"][layout.VOCABULARY_BIAS]):
+            np.testing.assert_allclose(table[new.ids[word]], table[pieces].mean(0), atol=1e-7)
+
+
+def test_with_neither_a_preset_nor_a_model_both_are_offered(electra):
+    status, _, err = electra("pretrain")
+    assert status == 1 and "preset" in err and "--init-from" in err
+
+
+def test_shards_that_cannot_be_scored_are_refused_before_training(electra, shards):
+    save_model("bert", "BertModel", shards.vocabulary())
+    build([str(SAMPLE_DUMP)], out=Path("other"), vocab="train:200", seq_lens=[16], workers=1)
+    command = "pretrain", "--init-from=bert", "--data", shards.folder, "--eval-data=other"
+    status, _, err = electra(*command)
+    assert status == 1 and f"--vocab {shards.folder} --seq-len 16" in err
+    assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "after", "said"),
+    [
+        ("wiki", 4.5, "rose by 0.50: the model has forgotten"),
+        ("wiki", 4.02, "within 0.05"),
+        (OWN_TEXT, 3.0, "fell by 1.00"),
+        (OWN_TEXT, 4.5, "Lower the learning rate"),
+    ],
+)
+def test_a_change_is_put_in_words(text, after, said):
+    assert said in Change(text, 4.0, after, 0.5, 0.7).sentence()
+
+
+def test_a_run_scores_the_untouched_bert_and_then_its_own_work(electra, shards):
+    vocab = str(shards.folder / "vocab.txt")
+    other = build([str(SAMPLE_DUMP)], out=Path("wiki"), vocab=vocab, seq_lens=[16], held_out=0.3)
+    bert = save_model("bert", "BertForMaskedLM", shards.vocabulary(), num_hidden_layers=1)
+    command = "pretrain", "--init-from=bert", "--data", shards.folder, "--eval-data=wiki"
+    status, out, _ = electra(*command, "--steps=3", "--set=global_batch=4", "--out=run")
+    assert status == 0 and "On wiki, the masked-LM loss" in out
+
+    run = Run(Path("run"))
+    before, after = History.read(run.log).scores_at_start, run.result()["scores"]
+    page = run.report.read_text().partition("Before and after")[2].partition("</section>")[0]
+    for key, each in (("masked_lm_loss", shards), ("wiki/masked_lm_loss", other)):
+        (held_out,) = held_out_sets(ShardDataset(each), 16, run.plan().evaluation_rows)
+        assert before[key] == pytest.approx(masked_lm_loss(bert, held_out.batch), abs=1e-4)
+        assert f"<td>{before[key]:.3f}</td><td>{after[key]:.3f}</td>" in page
+
+    # With no preset, a run passes on its shape and its gentle recipe.
+    again, _ = started_from("run", shards)
+    assert (again.model, again.recipe_settings) == (run.plan().model, run.plan().recipe_settings)
+    shutil.rmtree("wiki")
+    assert open_eval_set(*run.plan().eval_sets) is None
+
+
+def masked_lm_loss(model, batch):
+    labels = np.where(batch.masked_ids != batch.ids, batch.ids, -100)
+    inputs = batch.masked_ids, batch.token_weights > 0, batch.token_type_ids
+    given = (torch.tensor(each).long() for each in inputs)
+    return model(*given, labels=torch.tensor(labels).long()).loss.item()
