@@ -169,4 +169,6 @@ class _RandomRows:
 
     def read(self, start: int, count: int) -> np.ndarray:
         random, shape = np.random.default_rng(start), (count, self.seq_len)
-        return random.integers(len(CONTROL_TOKENS), self.vocab_size, shape, np.int32)
+        # By Zipf's law, so that counting their pairs takes about as long as with real text.
+        ranks = (self.vocab_size - len(CONTROL_TOKENS)) ** random.random(shape, np.float32)
+        return np.minimum(len(CONTROL_TOKENS) + ranks.astype(np.int32), self.vocab_size - 1)

@@ -17,6 +17,8 @@ from electra.tasks.registry import pretrain_task_of
 
 def starting_weights(plan: Plan, dataset: Dataset, init_from: str | None) -> Arrays:
     if init_from is None:
+        if plan.recipe_settings.counted_tokens:
+            announce("Counting which words occur together, to start their embeddings.")
         return pretrain_task_of(plan).initial_weights(dataset)
     if plan.task != PRETRAINING:
         raise UserError(f"The objective {plan.task} starts from random weights. Drop --init-from.")

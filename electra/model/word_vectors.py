@@ -4,8 +4,10 @@ A short run meets most words too seldom to learn what they mean. Counting is abo
 cheaper than training, so it can read far more of the corpus.
 """
 
+from __future__ import annotations
+
 import numpy as np
-from scipy import linalg, sparse
+import scipy  # Its parts load when first used, which `plan` never does.
 
 WINDOW = 5
 WINDOW_WEIGHT = 0.7
@@ -20,7 +22,7 @@ def word_vectors(rows: np.ndarray, vocab_size: int, size: int, seed: int) -> np.
     """`[vocab_size, size]`, each with a root mean square of 1, or 0 if `rows` say nothing of it."""
     adjacent = pair_counts(rows, vocab_size, 1)
     nearby = sum((pair_counts(rows, vocab_size, gap) for gap in range(2, WINDOW + 1)), adjacent)
-    contexts = sparse.hstack(
+    contexts = scipy.sparse.hstack(
         [ppmi(adjacent), ppmi(adjacent.T), WINDOW_WEIGHT * ppmi(nearby + nearby.T)], "csr"
     )
     # The first direction is the words' frequency, which the generator's bias holds already.
@@ -30,18 +32,18 @@ def word_vectors(rows: np.ndarray, vocab_size: int, size: int, seed: int) -> np.
     return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=is_known)
 
 
-def pair_counts(rows: np.ndarray, vocab_size: int, gap: int) -> sparse.csr_array:
+def pair_counts(rows: np.ndarray, vocab_size: int, gap: int) -> scipy.sparse.csr_array:
     """How often the column's token stands `gap` places after the row's."""
     pairs = rows[:, :-gap].astype(np.min_scalar_type(vocab_size**2)) * vocab_size
     pairs += rows[:, gap:].astype(pairs.dtype)
     pairs, counts = np.unique(pairs, return_counts=True)
     cells = tuple(part.astype(np.int32) for part in np.divmod(pairs, vocab_size))
-    return sparse.csr_array((counts.astype(np.float32), cells), (vocab_size, vocab_size))
+    return scipy.sparse.csr_array((counts.astype(np.float32), cells), (vocab_size, vocab_size))
 
 
-def ppmi(counts: sparse.sparray) -> sparse.csr_array:
+def ppmi(counts: scipy.sparse.sparray) -> scipy.sparse.csr_array:
     """Positive pointwise mutual information: max(0, log P(context | word) / P(context))."""
-    scores = sparse.csr_array(counts, copy=True)
+    scores = scipy.sparse.csr_array(counts, copy=True)
     contexts = scores.sum(axis=0) ** CONTEXT_POWER
     expected = np.repeat(scores.sum(axis=1) / contexts.sum(), np.diff(scores.indptr))
     scores.data = np.log(np.maximum(scores.data / expected / contexts[scores.indices], 1))
@@ -49,13 +51,13 @@ def ppmi(counts: sparse.sparray) -> sparse.csr_array:
     return scores
 
 
-def _leading_directions(matrix: sparse.csr_array, count: int, seed: int) -> np.ndarray:
+def _leading_directions(matrix: scipy.sparse.csr_array, count: int, seed: int) -> np.ndarray:
     """U √S of a randomised SVD (Halko, Martinsson and Tropp, 2011), padded with zeros."""
     shape = matrix.shape[1], count + SPARE_DIRECTIONS
     basis = matrix @ np.random.default_rng(seed).standard_normal(shape, np.float32)
     for _ in range(POWER_ITERATIONS):
-        basis = matrix @ (matrix.T @ linalg.qr(basis, mode="economic")[0])
-    basis = linalg.qr(basis, mode="economic")[0]
-    _, values, rotation = linalg.svd(matrix.T @ basis, full_matrices=False)
+        basis = matrix @ (matrix.T @ scipy.linalg.qr(basis, mode="economic")[0])
+    basis = scipy.linalg.qr(basis, mode="economic")[0]
+    _, values, rotation = scipy.linalg.svd(matrix.T @ basis, full_matrices=False)
     directions = (basis @ rotation.T * np.sqrt(values))[:, :count]
     return np.pad(directions, [(0, 0), (0, count - directions.shape[1])])

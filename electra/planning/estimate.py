@@ -22,6 +22,7 @@ CPU_EFFICIENCY = {"fp32": 0.75, "bf16": 0.35}
 # update, the evaluation and attention's check. benchmarks/gpu_step.py measures the compiling.
 XLA_START_UP_SECONDS, XLA_SECONDS_PER_PHASE, XLA_SECONDS_PER_PHASE_AND_LAYER = 20.0, 25.0, 1.5
 CPU_START_UP_SECONDS, CPU_START_UP_SECONDS_PER_LAYER = 12.0, 1.5
+COUNTED_TOKENS_PER_SECOND = 1.2e6
 DISK_BYTES_PER_SECOND = 3e8
 REPORT_AND_EXIT_SECONDS = 2.5
 SPREAD = {"published": 0.1, "modelled": 0.4}
@@ -118,10 +119,12 @@ def efficiency(model: Model, hardware: Hardware) -> float:
 def start_up_seconds(plan: Plan, hardware: Hardware) -> float:
     """Under XLA each layer is compiled. Otherwise all share their programs."""
     layers = plan.model.layers
+    counted = min(plan.recipe_settings.counted_tokens, plan.phases[0].corpus_tokens)
+    counting = counted / COUNTED_TOKENS_PER_SECOND
     if hardware.xla:
         per_phase = XLA_SECONDS_PER_PHASE + XLA_SECONDS_PER_PHASE_AND_LAYER * layers
-        return XLA_START_UP_SECONDS + len(plan.phases) * per_phase
-    return CPU_START_UP_SECONDS + CPU_START_UP_SECONDS_PER_LAYER * layers
+        return counting + XLA_START_UP_SECONDS + len(plan.phases) * per_phase
+    return counting + CPU_START_UP_SECONDS + CPU_START_UP_SECONDS_PER_LAYER * layers
 
 
 def closing_seconds(plan: Plan) -> float:

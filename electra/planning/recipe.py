@@ -29,7 +29,7 @@ def recipe_for(config: Config, full_share: float) -> tuple[str, Recipe]:
     way = rules.way_to_reference(full_share)
     goal = replace(reference, warmup_share=rules.warmup_share(config.phases[0], reference))
     moved: dict[str, Any] = {
-        key: round(start + way * (end - start), 3)
+        key: round(start + way * (end - start), 4)
         for key in BLENDED
         if (start := getattr(reduced, key)) != (end := getattr(goal, key))
     }

@@ -43,7 +43,8 @@ class Pretraining(PretrainTask):
         first = plan.phases[0]
         if count := min(plan.recipe_settings.counted_tokens // first.seq_len, first.corpus_rows):
             rows = data.train_rows(first.seq_len, hash_together(plan.seed)).read(0, count)
-            return with_word_vectors(weights, rows, plan.seed)
+            # A damaged shard is the loader's to report.
+            return with_word_vectors(weights, rows.clip(max=plan.vocab_size - 1), plan.seed)
         return weights
 
     def head_flops(self, seq_len: int) -> float:

@@ -47,7 +47,7 @@ def test_a_small_corpus_keeps_its_passes_and_gets_enough_updates():
 @pytest.mark.parametrize(("tokens", "recipe"), [(49e9, "reduced"), (51e9, "reference")])
 def test_the_published_recipe_is_the_default_from_half_of_its_budget(tokens, recipe):
     plan = plan_budget(BASE, corpus_of(10**10), Budget("tokens", tokens))
-    assert plan.recipe == recipe and f"`{recipe}`" in " ".join(plan.reasons)
+    assert plan.recipe == recipe and f"`{recipe}`" in " ".join(plan.working)
 
 
 @pytest.mark.parametrize("key", ["phase2.learning_rate", "muon_rate", "recipe"])
@@ -123,7 +123,7 @@ def test_explicit_values_win_and_the_plan_says_what_they_mean():
     settings = {"phase1.steps": 10_000, "phase1.global_batch": 67_584, "learning_rate": 1e-4}
     plan = plan_budget(load_config("base", settings), corpus_of(29_830_000))
     assert (plan.phases[0].steps, plan.phases[1].learning_rate) == (10_000, 1e-4)
-    assert "10,000 steps, as set, is 2,900 passes over this corpus" in " ".join(plan.reasons)
+    assert "10,000 steps, as set, is 2,900 epochs over this corpus" in " ".join(plan.reasons)
     assert not plan.may_restart and plan_budget(BASE, TEN_THOUSAND_PAGES).may_restart
 
 
@@ -133,7 +133,7 @@ def test_a_batch_or_rate_that_would_spoil_the_run_is_pointed_out():
         plan_budget(c, TEN_THOUSAND_PAGES) for c in (BASE, load_config("base", settings))
     )
     for doubt in ("too few updates", "may well diverge"):
-        assert doubt in " ".join(spoilt.reasons) and doubt not in " ".join(own.reasons)
+        assert doubt in " ".join(spoilt.advice) and doubt not in " ".join(own.advice)
 
 
 def test_padding_is_not_counted():

@@ -1,0 +1,95 @@
+"""What `plan` says before there are shards, what it says first, and the preset `auto`."""
+
+import json
+import re
+from itertools import pairwise
+
+import pytest
+
+from data_prep import estimating
+from data_prep.build import build
+from data_prep.corpus import Corpus
+from data_prep.sample import SAMPLE_DUMP
+
+
+def planned(electra, words):
+    status, out, err = electra("plan", *words.split(), "--json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_a_plan_starts_with_its_eta_and_advice_and_fits_a_screen(electra):
+    lines = electra("plan", "dgxa100_1gpu_amp", "--pages", "10000")[1].splitlines()
+    assert lines[0].startswith("ETA 1h") and len(lines) <= 24 and max(map(len, lines)) <= 100
+    assert re.search(r"`small`\s+suits it better", " ".join(lines[:4]))
+    assert "is an estimate" in " ".join(lines[:8]) and "÷" not in " ".join(lines)
+
+
+@pytest.mark.parametrize("budget", [[], ["--steps=500"], ["--time=1h"], ["--tokens=3e10"]])
+def test_the_formulas_give_the_plans_numbers(electra, budget):
+    plan = planned(electra, " ".join(["base --corpus-tokens 5e7", *budget]))
+    shown = " ".join(
+        electra("plan", "base", "--corpus-tokens=5e7", "--explain", *budget)[1].split()
+    )
+    formulas = [line for line in plan["working"] if re.match(r"Phase \d: [sbl].* = .* = ", line)]
+    for line in formulas:
+        sum_, result = re.split(" [=≈] ", line.removesuffix("."))[-2:]
+        sum_ = re.sub(r"(?<=\d),(?=\d)", "", sum_).translate(str.maketrans("×÷", "*/"))
+        value = eval(sum_.replace("^", "**").replace("M", "e6").replace("B", "e9"))
+        assert value == pytest.approx(float(result.replace(",", "")), rel=0.13) and line in shown
+    assert len(formulas) >= 4
+
+
+def test_more_pages_have_more_tokens_but_fewer_each():
+    counts = [estimating.tokens_in_pages(10**power) for power in range(4, 8)]
+    assert all(4 < later / earlier < 10 for earlier, later in pairwise(counts))
+
+
+def test_a_dump_is_planned_near_its_true_size(electra):
+    plan = planned(electra, f"tiny --data {SAMPLE_DUMP}")
+    true = build([str(SAMPLE_DUMP)], vocab="train:8192", seq_lens=(128,)).row_set(128, "train")
+    assert plan["phases"][0]["corpus_tokens"] == pytest.approx(true.tokens, rel=0.15)
+    assert "is an estimate" in " ".join(plan["advice"])
+
+
+def test_a_large_file_is_judged_by_its_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimating, "SAMPLE_BYTES", 6 << 20)
+    (tmp_path / "text.txt").write_text(
+        "Antidisestablishmentarianism notwithstanding.\n\n" * 400_000
+    )
+    tokens = estimating.tokens_in_files(Corpus([str(tmp_path / "text.txt")]))
+    assert tokens == pytest.approx(3 * 400_000 * estimating.PIECES_PER_WORD, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("words", "width", "why"),
+    [
+        ("--corpus-tokens 2e6", 128, "too little text"),
+        ("--corpus-tokens 3e7", 256, "too little text"),
+        ("--corpus-tokens 3e7 --tokens 1e7", 128, "too little training"),
+        ("--corpus-tokens 3e8", 768, "the largest"),
+        ("--corpus-tokens 3e8 --time 1h", 256, "too little training"),
+        ("--corpus-tokens 3e9", 256, "it would take"),
+        ("--corpus-tokens 3e9 --gpus 8", 768, "the largest"),
+    ],
+)
+def test_auto_follows_the_corpus_the_budget_and_the_machine(electra, words, width, why):
+    plan = planned(electra, f"auto {words}")
+    assert plan["model"]["hidden_size"] == width and why in plan["budget_reasons"][0]
+    assert "suits it better" not in " ".join(plan["advice"])
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("--pages 0", "--pages"),
+        ("--pages 1e30", "--pages"),
+        ("--wiki dewiki", "--pages 10000"),
+        ("--wiki dewiki --pages all", "--data"),
+        ("--pages 5 --corpus-tokens 5", "Give only one"),
+        ("--pages 5 --data shards", "Give only one"),
+    ],
+)
+def test_nonsense_gets_one_message(electra, words, named):
+    status, out, err = electra("plan", "tiny", *words.split())
+    assert (status, out, len(err.splitlines())) == (1, "", 1) and named in err
