@@ -72,6 +72,10 @@ class Recipe:
     """Of the loss for saying which tokens a row's two segments have in common."""
     counted_tokens: Annotated[int, Ge(0), Le(2**28)] = 0
     """How many tokens are counted to start the word table. With 0, it starts at random."""
+    shared_encoder: bool = False
+    """Whether the two networks are one encoder with two heads."""
+    summary_weight: NonNegative = 0.0
+    """Of the generator's loss for predicting a text's tokens from its [CLS]."""
 
 
 @dataclass(frozen=True)

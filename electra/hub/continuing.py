@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.common.errors import UserError
+from electra.config.plan import Plan
 from electra.config.presets import PHASES, load_config
-from electra.config.schema import PRETRAINING, Config
+from electra.config.schema import PRETRAINING, Config, Recipe
 from electra.data.dataset import Dataset
 from electra.hub.new_tokens import check_vocabulary_extends
 from electra.hub.pretrained import Pretrained, open_generator, open_model, own_folder
+from electra.model import layout
 from electra.planning.rules import fine_tuning_rate
 from electra.runs.folder import Run
 
@@ -29,11 +31,19 @@ GENTLE_RECIPE = {
     "mask_prob": 0.15,
     "match_weight": 0.0,
 }
-SHARE_OF_FINE_TUNING_RATE = 0.5
-REASON = (
-    "The run goes on from {}, so the networks have that model's shape. What you left unset of the "
-    "recipe is gentle: AdamW at a low rate, with the published masks, dropout and decay."
-)
+# Trained on detection alone, a BERT fine-tunes worse than before. So its one encoder serves both
+# heads, and learns mostly from the masks. benchmarks/adaptation.py has the trial.
+BERT_RECIPE = GENTLE_RECIPE | {
+    "shared_encoder": True,
+    "embeddings": "shared",
+    "disc_weight": 1.0,
+    "summary_weight": 1.0,
+    "word_rate_gain": 2.0,
+    "dropout": 0.0,
+    "mask_prob": 0.25,
+}
+GENTLE_RATE_GAIN, BERT_RATE_GAIN = 0.5, 1.5
+"""Times the model's fine-tuning rate."""
 
 
 def config_for(preset: str | None, settings: Mapping[str, Any]) -> Config:
@@ -73,6 +83,19 @@ def check_can_continue(init_from: str | None, dataset: Dataset) -> None:
     if init_from and is_foreign(init_from):
         model = open_model(init_from)
         check_vocabulary_extends(model.name, model.vocabulary, dataset)
+
+
+def check_can_share_encoder(plan: Plan) -> None:
+    recipe, shapes = (
+        plan.recipe_settings,
+        set(layout.networks(plan.model, plan.vocab_size).values()),
+    )
+    is_possible = len(shapes) == 1 and (recipe.embeddings, recipe.init) == ("shared", "published")
+    if recipe.shared_encoder and not is_possible:
+        raise UserError(
+            "shared_encoder needs a generator of the discriminator's size, embeddings=shared and "
+            "init=published. Set those, or --set shared_encoder=false."
+        )
 
 
 def open_pair(name: str) -> tuple[Pretrained | None, Pretrained]:
@@ -116,9 +139,19 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
                 f"{model.name} has {key} {value}, but this run sets {getattr(config.model, key)}. "
                 "Leave that setting out."
             )
-    rate = SHARE_OF_FINE_TUNING_RATE * fine_tuning_rate(network.width)
+    is_bert = model.config.get("model_type", "bert") == "bert"
+    can_share = sizes.keys() >= generator_sizes.keys() and all(
+        config.asked.get(key, BERT_RECIPE[key]) in (BERT_RECIPE[key], "true")
+        for key in ("shared_encoder", "embeddings", "init")
+    )
+    recipe, gain = (
+        (BERT_RECIPE, BERT_RATE_GAIN)
+        if is_bert and can_share
+        else (GENTLE_RECIPE, GENTLE_RATE_GAIN)
+    )
+    rate = gain * fine_tuning_rate(network.width)
     rates = _unset(config, {"adamw_rate": rate, "muon_rate": rate})
-    chosen = _unset(config, GENTLE_RECIPE)
+    chosen = _unset(config, recipe)
     return replace(
         config,
         # The published recipe is for random weights too, whatever the budget.
@@ -127,6 +160,16 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
         recipes=config.recipes | {"reduced": replace(config.recipes["reduced"], **chosen)},
         asked=config.asked | chosen | rates,
     )
+
+
+def reason_for(source: str, recipe: Recipe) -> str:
+    """For the plan."""
+    how = (
+        "One encoder learns from the masked-LM loss and, with less weight, from detection"
+        if recipe.shared_encoder
+        else "The recipe has the published masks, dropout and weight decay"
+    )
+    return f"The run goes on from {source}, and has its shape. {how}, unless you set otherwise."
 
 
 def _like_run(config: Config, run: Run) -> Config:

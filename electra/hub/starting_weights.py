@@ -57,6 +57,8 @@ def continued_weights(
     theirs = with_new_tokens(model.weights, model.vocabulary, vocabulary)
     tables = {n: w for n, w in theirs.items() if n.startswith(f"{layout.EMBEDDINGS}.")}
     sources = {"discriminator": dict(theirs)}
+    if generator and recipe.shared_encoder:
+        raise _own_encoders(model.name)
     if generator:
         sources["generator"] = with_new_tokens(generator.weights, model.vocabulary, vocabulary)
     else:
@@ -97,7 +99,7 @@ def _say_which_generator(plan: Plan, generator: Pretrained | None, model: Pretra
             )
     elif _can_copy(plan, model):
         head = "its masked-LM head" if layout.VOCABULARY_BIAS in model.weights else "a new head"
-        announce(f"The generator starts as a copy of {model.name}, with {head}.")
+        announce(f"The generator starts as {model.name} itself, with {head}.")
     else:
         warn(
             "at the size that you set, the generator is random, so the model first learns against "
@@ -120,13 +122,19 @@ def _of_run(plan: Plan, dataset: Dataset, source: Run) -> Arrays:
                 "Leave out the preset and that setting, and the run has the same shape."
             )
     weights = with_new_tokens(source.trained().weights, vocabulary, dataset.vocabulary())
-    if theirs.recipe_settings.embeddings == plan.recipe_settings.embeddings:
+    old, new = theirs.recipe_settings, plan.recipe_settings
+    if new.shared_encoder and not old.shared_encoder:
+        raise _own_encoders(str(source.folder))
+    if old.embeddings == "disentangled":
+        if new.embeddings == "shared":
+            raise _own_embeddings(str(source.folder))
         return weights
-    if plan.recipe_settings.embeddings == "shared":
-        raise _own_embeddings(str(source.folder))
+    # What the discriminator borrowed from the generator, it may now hold itself.
+    wanted = pretrain_task_of(plan).weight_shapes()
     for name, values in layout.split_by_network(weights)["discriminator"].items():
         is_offset = name in (layout.WORD_EMBEDDINGS, layout.POSITIONS)
-        weights[f"discriminator.{name}"] = values * 0 if is_offset else values
+        if (stored := f"discriminator.{name}") in wanted:
+            weights[stored] = values * 0 if is_offset else values
     return weights
 
 
@@ -134,6 +142,13 @@ def _check_vocabulary(name: str, vocabulary: Vocabulary, dataset: Dataset) -> No
     check_vocabulary_extends(name, vocabulary, dataset)
     if added := len(dataset.vocabulary()) - len(vocabulary):
         announce(f"The shards add {added:,} tokens. Each starts at the mean of its old pieces.")
+
+
+def _own_encoders(name: str) -> UserError:
+    return UserError(
+        f"The networks in {name} have their own encoders, of which sharing would lose one. "
+        "Leave out shared_encoder."
+    )
 
 
 def _own_embeddings(name: str) -> UserError:

@@ -81,7 +81,7 @@ def stored_shapes(model: Model, vocab_size: int, recipe: Recipe) -> Shapes:
     }
     discriminator_shapes = {
         **({} if recipe.embeddings == "shared" else _embedding_shapes(discriminator)),
-        **_encoder_shapes(discriminator),
+        **({} if recipe.shared_encoder else _encoder_shapes(discriminator)),
         **dense_shapes("discriminator_predictions.dense", discriminator.width, discriminator.width),
         **dense_shapes("discriminator_predictions.dense_prediction", discriminator.width, 1),
     }
@@ -98,9 +98,9 @@ def split_by_network(
 ) -> dict[str, dict[str, Any]]:
     """Each network's complete weights, as its Hugging Face class holds them.
 
-    A discriminator with no embeddings of its own borrows the generator's. Otherwise its word and
-    position tables are offsets to the generator's, and `detach` keeps its gradient out of those:
-    the gradient-disentangled sharing of DeBERTaV3 (arXiv 2111.09543).
+    A discriminator with no embeddings, or no layers, of its own borrows the generator's. Otherwise
+    its word and position tables are offsets to the generator's, and `detach` keeps its gradient out
+    of those: the gradient-disentangled sharing of DeBERTaV3 (arXiv 2111.09543).
     """
     generator, discriminator = (
         {name.removeprefix(role): value for name, value in stored.items() if name.startswith(role)}
@@ -110,9 +110,9 @@ def split_by_network(
         for table in (WORD_EMBEDDINGS, POSITIONS):
             discriminator[table] = detach(generator[table]) + discriminator[table]
     else:
-        for name, value in generator.items():
-            if name.startswith(f"{EMBEDDINGS}."):
-                discriminator[name] = value
+        has_layers = any(map(is_layer_matrix, discriminator))
+        borrowed = f"{EMBEDDINGS}." if has_layers else "electra."
+        discriminator |= {n: value for n, value in generator.items() if n.startswith(borrowed)}
     return {"generator": generator, "discriminator": discriminator}
 
 

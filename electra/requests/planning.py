@@ -21,10 +21,11 @@ from electra.data.dataset import Dataset, Location, ShardDataset, SyntheticDatas
 from electra.data.eval_sets import eval_sets
 from electra.data.mixture import open_dataset
 from electra.hub.continuing import (
-    REASON,
     check_can_continue,
+    check_can_share_encoder,
     fitted_to_start,
     is_foreign,
+    reason_for,
     vocabulary_for,
 )
 from electra.planning.estimate import Estimate, estimate, plan_warnings
@@ -103,9 +104,11 @@ class PlanRequest:
         plan = plan_run(self._fitted, dataset.stats(), self.budget, hardware)
         pretrain_task_of(plan)  # This refuses the name of a fine-tuning task.
         plan = replace(plan, eval_sets=eval_sets(self.eval_data, dataset, plan))
-        if not (is_foreign(self.config.job.init_from) and plan.recipe == "reduced"):
+        check_can_share_encoder(plan)
+        source = self.config.job.init_from
+        if not (source and is_foreign(source) and plan.recipe == "reduced"):
             return plan
-        return replace(plan, reasons=(*plan.reasons, REASON.format(self.config.job.init_from)))
+        return replace(plan, reasons=(*plan.reasons, reason_for(source, plan.recipe_settings)))
 
     def plan_and_estimate(self, measured: bool = False) -> tuple[Plan, Estimate]:
         """For the preset's machine, or `measured` on the first of the devices that are here."""

@@ -16,6 +16,7 @@ from electra.model.vocabulary_head import predict_tokens, tied
 from electra.runtime.loading import tf
 from electra.tasks.pretraining.matching import match_loss
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
+from electra.tasks.pretraining.summary import summary_loss
 
 
 class ElectraOutput(NamedTuple):
@@ -59,6 +60,8 @@ class ElectraLoss:
             self.options.chunk_logits,
         )
 
+        classifier_states = hidden[:: attention_mask.shape[1]]
+
         samples = tf.where(position_weights > 0, prediction.sample, originals)
         corrupted = tf.tensor_scatter_nd_update(_flat(batch.ids), indices[:, None], samples)
         corrupted = tf.reshape(corrupted, attention_mask.shape)
@@ -80,6 +83,13 @@ class ElectraLoss:
             matching = match_loss(discriminator, hidden, corrupted, batch, log_counts)
             metric_sums["match_loss"] = matching
             loss += weight * matching
+        if weight := self.recipe.summary_weight:
+            states, bias = (
+                token_states(generator, classifier_states),
+                generator.weights[layout.VOCABULARY_BIAS],
+            )
+            metric_sums["summary_loss"] = summary_loss(states, to_score, bias, batch)
+            loss += weight * metric_sums["summary_loss"]
         metric_sums |= {
             "masked_lm_loss": masked_lm_loss,
             "disc_loss": disc_loss,
@@ -94,6 +104,7 @@ class ElectraLoss:
     def metric_shapes(self) -> dict[str, tuple[int, ...]]:
         sums = ["total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right"]
         sums += ["match_loss"] if self.recipe.match_weight else []
+        sums += ["summary_loss"] if self.recipe.summary_weight else []
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
     def lr_scales(self) -> Arrays:

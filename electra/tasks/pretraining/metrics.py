@@ -18,7 +18,7 @@ def training_metrics(metric_sums: Mapping[str, np.ndarray], batches: int) -> dic
         "masked_lm_loss": mean["masked_lm_loss"],
         "sampled_masked_lm_accuracy": 100 * mean["sample_is_right"],
         "disc_loss": mean["disc_loss"],
-        **({"match_loss": mean["match_loss"]} if "match_loss" in mean else {}),
+        **{name: mean[name] for name in ("match_loss", "summary_loss") if name in mean},
         **detection_scores(metric_sums["detections"]),
     }
 
