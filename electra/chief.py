@@ -98,8 +98,10 @@ class Chief:
         job, project = self._request.config.job, self._request.options.wandb_project
         parameters = asdict(job) | display.plan_json(trainer.plan, trainer.measured)
         self._logs = Logs(self.run, trainer.global_step, parameters, project)
+        has_failed = True
         try:
             yield self._logs
+            has_failed = False
         except Diverged:
             self._logs.divergence(trainer.global_step)
             write_report([self.run], self.run.report)
@@ -107,7 +109,7 @@ class Chief:
         finally:
             with suppress(UserError):
                 self.run.checkpoints.wait()
-            self._logs.close()
+            self._logs.close(has_failed)
 
     def start_again(self, plan: Plan) -> None:
         warn(f"{plan.reasons[-1]} Its checkpoints and log start again too.")

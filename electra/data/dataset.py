@@ -15,7 +15,7 @@ from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
 from electra.config.plan import SourcePlan
 from electra.config.schema import Config
-from electra.data.shuffle import Rows, ShuffledRows
+from electra.data.shuffle import Part, Rows, ShuffledRows
 from electra.data.unchanged import ShardFiles, UnchangedRows
 
 DEFAULT_VOCAB_SIZE = 30_522
@@ -56,6 +56,9 @@ class Source(NamedTuple):
 class RowStream(Protocol):
     def read(self, start: int, count: int) -> np.ndarray:
         """From an endless sequence of rows. The same arguments always give the same rows."""
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        """One worker's rows of that stretch. Parts that cover `count` hold each row once."""
 
 
 class Dataset(ABC):
@@ -165,3 +168,7 @@ class _RandomRows:
     def read(self, start: int, count: int) -> np.ndarray:
         random, shape = np.random.default_rng(start), (count, self.seq_len)
         return random.integers(len(CONTROL_TOKENS), self.vocab_size, shape, np.int32)
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        places = np.arange(count)[part]
+        return Part(places, self.read(start, len(places)))

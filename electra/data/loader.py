@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -12,9 +13,9 @@ from electra.config.plan import PhasePlan, Plan
 from electra.data.dataset import Dataset
 from electra.data.examples import Examples
 from electra.data.hashing import hash_together
-from electra.data.masking import Batch, mask_rows, take_rows, worker_rows
+from electra.data.masking import Batch, in_global_batch, mask_rows, take_rows, worker_rows
 from electra.data.packing import Packed, Packing
-from electra.data.shuffle import ShuffledRows
+from electra.data.shuffle import Part, ShuffledRows
 
 _ORDER, _MASKS, _DROPOUT = 0, 1, 1
 
@@ -41,11 +42,19 @@ class Loader(ABC):
 
 
 class PretrainLoader(Loader):
-    """Pretraining's masked rows."""
+    """Pretraining's masked rows. Each worker reads only its own."""
 
-    def __init__(self, plan: Plan, dataset: Dataset, rank: int = 0, world_size: int = 1) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        dataset: Dataset,
+        rank: int = 0,
+        world_size: int = 1,
+        all_reduce: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
         super().__init__()
-        self._rank, self._world_size = rank, world_size
+        self._rank, self._world_size, self._all_reduce = rank, world_size, all_reduce
+        self._first_row = plan.first_row
         self._seed, self._vocab_size = plan.seed, plan.vocab_size
         self._recipe, self._vocabulary = plan.recipe_settings, dataset.vocabulary()
         self._rows = {
@@ -55,18 +64,29 @@ class PretrainLoader(Loader):
             for phase in plan.phases
         }
 
+    def batch(self, phase: PhasePlan, step: int) -> Batch:
+        batch = super().batch(phase, step)
+        # Not on the loader's thread, since the workers must make their sums in one order.
+        return in_global_batch(batch, self._all_reduce) if self._world_size > 1 else batch
+
     def _make(self, phase: PhasePlan, step: int) -> Batch:
-        start = step * phase.global_batch
-        ids = self._rows[phase.number].read(start, phase.global_batch)
+        rows, count = self._rows[phase.number], phase.global_batch
+        start = self._first_row(phase.number) + step * count
+        own = worker_rows(count, self._rank, self._world_size)
+        first = min(own.start, count - 1)  # A worker with no row pads one to the batch's shape.
+        if self._world_size > 1:
+            places, ids = rows.read_part(start, count, slice(first, own.stop))
+        else:
+            places, ids = Part(np.arange(count), rows.read(start, count))
         if ids.max() >= self._vocab_size:
             raise UserError(
                 f"A row holds the id {ids.max()}, but the vocabulary has {self._vocab_size}. "
                 "Find the damaged shard with `data_prep inspect --verify`, and rebuild."
             )
-        keys = hash_together(self._seed, phase.number, _MASKS, start + np.arange(len(ids)))
-        recipe, own = self._recipe, worker_rows(len(ids), self._rank, self._world_size)
-        batch = mask_rows(ids, keys, self._vocabulary, recipe.mask_prob, recipe.hide_prob, own)
-        return take_rows(batch, 0, own.stop - own.start)
+        keys = hash_together(self._seed, phase.number, _MASKS, start + places)
+        recipe = self._recipe
+        batch = mask_rows(ids, keys, self._vocabulary, recipe.mask_prob, recipe.hide_prob)
+        return take_rows(batch, own.start - first, own.stop - first)
 
 
 class FinetuneLoader(Loader):

@@ -1,6 +1,7 @@
 """Dynamic masking: from rows of ids to everything that the objective needs."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -40,9 +41,8 @@ def mask_rows(
     vocabulary: Vocabulary,
     mask_prob: float,
     hide_prob: float,
-    own: slice = slice(None),
 ) -> Batch:
-    """Mask the `own` rows of a global batch. A row's masks depend on its ids and its key alone."""
+    """A row's masks depend on its ids and its key alone."""
     seq_len = ids.shape[1]
     slots = np.arange(mask_slots(seq_len, mask_prob))
     attention_mask = ids != vocabulary.pad_id
@@ -50,12 +50,6 @@ def mask_rows(
     text = attention_mask & ~is_separator & (ids != vocabulary.cls_id) & (ids != vocabulary.mask_id)
     wanted = np.maximum(np.floor(mask_prob * attention_mask.sum(axis=1) + 0.5), 1)
     in_use = slots < np.minimum(wanted, text.sum(axis=1))[:, None]
-    token_weight, position_weight = (
-        np.float32(1 / max(1, n.sum())) for n in (attention_mask, in_use)
-    )
-    ids, row_keys, attention_mask, is_separator, text, in_use = (
-        rows[own] for rows in (ids, row_keys, attention_mask, is_separator, text, in_use)
-    )
 
     # The positions with the lowest draws are a sample without repeats; control tokens sort last.
     draws = uniform(row_keys[:, None], _CHOOSE, np.arange(seq_len)) + ~text
@@ -69,11 +63,24 @@ def mask_rows(
         ids=ids,
         masked_ids=masked_ids,
         token_type_ids=(after_first_separator & attention_mask).astype(np.int32),
-        token_weights=attention_mask * token_weight,
+        token_weights=_weights(attention_mask, attention_mask.sum()),
         positions=positions.astype(np.int32),
-        position_weights=in_use * position_weight,
+        position_weights=_weights(in_use, in_use.sum()),
         keys=hash_together(row_keys, _DEVICE).astype(np.uint32),
     )
+
+
+def in_global_batch(batch: Batch, all_reduce: Callable[[np.ndarray], np.ndarray]) -> Batch:
+    """One worker's rows, weighed by their share of all the workers' tokens and masks."""
+    is_token, is_mask = batch.token_weights > 0, batch.position_weights > 0
+    tokens, masks = all_reduce(np.array([is_token.sum(), is_mask.sum()], np.float64))
+    return batch._replace(
+        token_weights=_weights(is_token, tokens), position_weights=_weights(is_mask, masks)
+    )
+
+
+def _weights(counts: np.ndarray, total: float) -> np.ndarray:
+    return counts * np.float32(1 / max(1, total))
 
 
 def worker_rows(rows: int, rank: int, workers: int) -> slice:

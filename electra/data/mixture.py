@@ -24,6 +24,7 @@ from electra.data.dataset import (
     Source,
 )
 from electra.data.hashing import hash_together
+from electra.data.shuffle import Part
 
 MOST_SOURCES = 64
 SHARE_DIGITS = 9
@@ -125,6 +126,18 @@ class InterleavedRows:
     def read(self, start: int, count: int) -> np.ndarray:
         spans = zip(self.streams, self._taken(start), self._taken(start + count), strict=True)
         return np.concatenate([rows.read(a, b - a) for rows, a, b in spans if b > a])
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        places, rows, before = [], [], 0
+        spans = zip(self.streams, self._taken(start), self._taken(start + count), strict=True)
+        for stream, a, b in spans:
+            own = slice(max(0, part.start - before), min(b - a, part.stop - before))
+            if own.start < own.stop:
+                taken = stream.read_part(a, b - a, own)
+                places.append(before + taken.places)
+                rows.append(taken.rows)
+            before += b - a
+        return Part(np.concatenate(places), np.concatenate(rows))
 
     def _taken(self, total: int) -> list[int]:
         """Each stream takes its share of what those before it left, so no count ever falls."""

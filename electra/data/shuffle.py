@@ -6,7 +6,8 @@ directly, so a resume has nothing to replay.
 """
 
 import functools
-from typing import Protocol
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -26,6 +27,14 @@ class Rows(Protocol):
     def read(self, start: int, count: int) -> np.ndarray: ...
 
 
+class Part(NamedTuple):
+    """Some of a stretch of rows."""
+
+    places: np.ndarray
+    """Where each row stands in the stretch."""
+    rows: np.ndarray
+
+
 class ShuffledRows:
     """An endless sequence, in which every `len(rows)` positions hold each row once."""
 
@@ -33,19 +42,40 @@ class ShuffledRows:
         self._rows = rows
         self._key = key
         self._block_rows = min(MAX_BLOCK_ROWS, len(rows) // ENOUGH_BLOCKS + 1)
-        self._window = functools.lru_cache(maxsize=1)(self._read_window)
+        self._window = functools.lru_cache(maxsize=1)(self._lay_out_window)
 
     def read(self, start: int, count: int) -> np.ndarray:
-        pieces = []
+        pieces = self._pieces(start, count)
+        return np.concatenate([window.take(rows, read_all=True) for window, rows in pieces])
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        """The stretch is divided by how far into its window each row lies on disk.
+
+        The same `part` of every batch then comes from the same few blocks, and only those are read.
+        """
+        pieces = list(self._pieces(start, count))
+        depths = np.concatenate([rows / len(window.order) for window, rows in pieces])
+        places = np.sort(depths.argsort(kind="stable")[part])
+        starts = np.cumsum([0, *(len(rows) for _, rows in pieces)])
+        groups = np.split(places, places.searchsorted(starts[1:-1]))
+        taken = [
+            window.take(rows[group - first])
+            for (window, rows), first, group in zip(pieces, starts, groups, strict=False)
+            if len(group)
+        ]
+        return Part(places, np.concatenate(taken))
+
+    def _pieces(self, start: int, count: int) -> Iterator[tuple["_Window", np.ndarray]]:
+        """Each window that the stretch passes through, and the numbers of its rows there."""
         while count:
             lap, position = divmod(start, len(self._rows))
-            window, skip = divmod(position, WINDOW_BLOCKS * self._block_rows)
-            pieces.append(self._window(lap, window)[skip : skip + count])
-            start += len(pieces[-1])
-            count -= len(pieces[-1])
-        return np.concatenate(pieces)
+            number, skip = divmod(position, WINDOW_BLOCKS * self._block_rows)
+            window = self._window(lap, number)
+            rows = window.order[skip : skip + count]
+            yield window, rows
+            start, count = start + len(rows), count - len(rows)
 
-    def _read_window(self, lap: int, window: int) -> np.ndarray:
+    def _lay_out_window(self, lap: int, window: int) -> "_Window":
         total, size = len(self._rows), self._block_rows
         whole_blocks, left_over = divmod(total, size)
         first, end = window * WINDOW_BLOCKS, (window + 1) * WINDOW_BLOCKS
@@ -60,17 +90,41 @@ class ShuffledRows:
 
         # Each pass cuts its blocks at another offset, so that no rows always travel together.
         offset = hash_together(self._key, lap, _OFFSET).item()
-        rows = self._read_spans([part for at, n in spans for part in self._wrapped(offset + at, n)])
-        order = hash_together(self._key, lap, _ROWS, window, np.arange(len(rows))).argsort()
-        return rows[order]
-
-    def _read_spans(self, spans: list[tuple[int, int]]) -> np.ndarray:
-        if isinstance(self._rows, RowReader):  # Short blocks are read much faster together.
-            return self._rows.read_spans(spans)
-        return np.concatenate([self._rows.read(*span) for span in spans])
+        spans = [part for at, n in spans for part in self._wrapped(offset + at, n)]
+        numbers = np.arange(sum(count for _, count in spans))
+        order = hash_together(self._key, lap, _ROWS, window, numbers).argsort()
+        return _Window(self._rows, spans, order)
 
     def _wrapped(self, start: int, count: int) -> list[tuple[int, int]]:
         start %= len(self._rows)
         before_end = min(count, len(self._rows) - start)
         rest = [(0, count - before_end)] if before_end < count else []
         return [(start, before_end), *rest]
+
+
+class _Window:
+    """The rows of some spans, numbered in the order of the spans. Each span is read once."""
+
+    def __init__(self, source: Rows, spans: list[tuple[int, int]], order: np.ndarray) -> None:
+        self.order = order
+        self._source, self._spans = source, spans
+        self._span_of_row = np.repeat(np.arange(len(spans)), [count for _, count in spans])
+        self._is_read = np.zeros(len(spans), bool)
+        self._rows: np.ndarray | None = None
+
+    def take(self, numbers: np.ndarray, read_all: bool = False) -> np.ndarray:
+        needed = np.full(len(self._spans), read_all)
+        needed[self._span_of_row[numbers]] = True
+        if (missing := needed & ~self._is_read).any():
+            rows = self._read([self._spans[index] for index in np.flatnonzero(missing)])
+            if self._rows is None:
+                self._rows = np.empty((len(self.order), *rows.shape[1:]), rows.dtype)
+            self._rows[missing[self._span_of_row]] = rows
+            self._is_read |= missing
+        assert self._rows is not None
+        return self._rows[numbers]
+
+    def _read(self, spans: list[tuple[int, int]]) -> np.ndarray:
+        if isinstance(self._source, RowReader):  # Short blocks are read much faster together.
+            return self._source.read_spans(spans)
+        return np.concatenate([self._source.read(*span) for span in spans])

@@ -17,6 +17,7 @@ from electra.distributed.rendezvous import ClusterSpec
 from electra.runtime.loading import tf
 
 ABSENT = "Horovod is not installed"
+WITHOUT_MPI = "this Horovod was built without MPI"
 INSTALL = "Build it with `electra-install-horovod`, which is scripts/install_horovod.sh"
 
 
@@ -25,12 +26,13 @@ def choose_backend(asked: str | None, rank_info: RankInfo) -> str:
     problem = "--engine tf was given" if asked == "tf" else horovod_problem(rank_info)
     if not problem:
         return "horovod"
-    if asked == "horovod":
+    if asked == "horovod" and problem != WITHOUT_MPI:
         raise UserError(f"--engine horovod: {problem}. {INSTALL}, or use --engine tf.")
     if not rank_info.chief:
+        how = ", as in `mpirun -x MASTER_ADDR=HOST`" if rank_info.launcher == "mpirun" else ""
         raise UserError(
             f"The workers that {rank_info.launcher} started cannot find each other: {problem}, and "
-            f"MASTER_ADDR does not name the host of rank 0. Set it."
+            f"MASTER_ADDR does not name the host of rank 0. Set it{how}."
         )
     if not asked and problem != ABSENT:
         warn(f"{problem}, so TensorFlow's collectives are used. {INSTALL}.")
@@ -55,11 +57,20 @@ def horovod_problem(rank_info: RankInfo) -> str | None:
         horovod = _import_horovod()
     except Exception:  # A build for another TensorFlow fails in many ways.
         return f"this Horovod was not built for TensorFlow {tf.__version__}"
-    if rank_info.launcher not in HorovodGroup.OWN_LAUNCHERS and not horovod.gloo_built():
-        return "this Horovod has no Gloo, which it needs outside horovodrun"
+    if not _is_set_up_by_launcher(horovod, rank_info):
+        if not rank_info.chief and rank_info.launcher == "mpirun":
+            return WITHOUT_MPI
+        if not horovod.gloo_built():
+            return "this Horovod has no Gloo, which it needs outside horovodrun"
     if tf.config.get_visible_devices("GPU") and not horovod.nccl_built():
         return "this Horovod has no NCCL, and would send a GPU's gradients through the host"
     return None
+
+
+def _is_set_up_by_launcher(horovod: Any, rank_info: RankInfo) -> bool:
+    """Built without MPI, Horovod takes each process of mpirun's for a job of one."""
+    launcher = rank_info.launcher
+    return launcher == "horovodrun" or (launcher == "mpirun" and horovod.mpi_built())
 
 
 def _import_horovod() -> Any:
@@ -69,14 +80,18 @@ def _import_horovod() -> Any:
 
 class HorovodGroup(ProcessGroup):
     backend = "Horovod"
-    OWN_LAUNCHERS = ("horovodrun", "mpirun")
 
     def __init__(self, rank_info: RankInfo, cluster: ClusterSpec | None) -> None:
         super().__init__(rank_info.rank, rank_info.size)
         self._horovod = _import_horovod()
-        if cluster and rank_info.launcher not in self.OWN_LAUNCHERS:
+        if cluster and not _is_set_up_by_launcher(self._horovod, rank_info):
             self._stand_in_for_horovodrun(cluster)
         self._horovod.init()
+        if (size := self._horovod.size()) != rank_info.size:
+            raise UserError(
+                f"{rank_info.launcher} started {rank_info.size} workers, but Horovod found {size}. "
+                "Set MASTER_ADDR to the host of rank 0, and add --engine tf."
+            )
 
     def all_reduce(self, values: tf.Tensor, name: str, *, on_host: bool = False) -> tf.Tensor:
         return self._horovod.allreduce(

@@ -20,6 +20,11 @@ _VARIABLES = {
     "WORLD_SIZE": ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
     "srun": ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 }
+_LOCAL_SIZES = {
+    "horovodrun": "HOROVOD_LOCAL_SIZE",
+    "mpirun": "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "WORLD_SIZE": "LOCAL_WORLD_SIZE",
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,15 @@ def _chief(environment: Mapping[str, str], launcher: str) -> tuple[str, int] | N
         # Two jobs may share a node.
         job, step = (_number(environment, f"SLURM_{name}_ID") for name in ("JOB", "STEP"))
         port = 20_000 + (16 * job + step) % 10_000
+    if host and _are_all_on_one_host(environment, launcher):
+        host = LOOPBACK
     return (host, _number(environment, "MASTER_PORT") or port) if host else None
+
+
+def _are_all_on_one_host(environment: Mapping[str, str], launcher: str) -> bool:
+    if launcher == "srun":
+        return environment.get("SLURM_STEP_NUM_NODES") == "1"
+    return environment.get(_LOCAL_SIZES[launcher]) == environment[_VARIABLES[launcher][1]]
 
 
 def _slurm_binds_gpus(environment: Mapping[str, str]) -> bool:

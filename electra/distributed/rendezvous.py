@@ -16,6 +16,9 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import NoReturn
 
+import psutil
+
+from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.common.tensorflow_import import expect_exit, real_stderr
 from electra.distributed.rank_info import LOOPBACK, OWN_LAUNCHER, RankInfo
@@ -104,13 +107,30 @@ def lost(who: str) -> str:
 
 
 def listen(host: str, port: int) -> socket.socket:
-    # A host's own name may stand for a loopback address, which the others could not reach.
+    """On the interface that `host` names."""
+    if not (address := _own_address(host)):
+        warn(
+            f"{host} names no interface here that other hosts can reach, so the workers meet on "
+            "all interfaces. To use only one, set MASTER_ADDR to its IP address."
+        )
     try:
-        return socket.create_server((host if host == LOOPBACK else "", port), backlog=1024)
+        return socket.create_server((address, port), backlog=1024)
     except OSError as error:
         raise UserError(
             f"The workers cannot meet on port {port} ({error.strerror}). Set another MASTER_PORT."
         ) from None
+
+
+def _own_address(host: str) -> str:
+    """Empty if there is none, as behind a proxy, or where /etc/hosts maps the name to loopback."""
+    try:
+        address = socket.gethostbyname(host)
+    except OSError:
+        return ""
+    if _is_loopback(address):
+        return address if host in (address, "localhost") else ""
+    own = (each.address for interface in psutil.net_if_addrs().values() for each in interface)
+    return address if address in own else ""
 
 
 def host_rendezvous(

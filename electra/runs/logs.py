@@ -1,17 +1,15 @@
 """One history of a run, written to `dllogger.log`, TensorBoard and, on request, W&B."""
 
 import errno
-import importlib
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from data_prep.common.errors import UserError
-from data_prep.manifest.schema import fingerprint_of
 from electra.runs import dllog
 from electra.runs.folder import Run
+from electra.runs.wandb_run import start_wandb
 from electra.runtime.loading import tf
 
 UNITS = {"training_sequences_per_second": "sequences/s", "final_loss": None, "e2e_train_time": "s"}
@@ -28,7 +26,7 @@ class Logs:
         for record in dllog.records(run.log):
             if after := int(dllog.step_of(record)):
                 self._board.add(after, record["data"], float(record["timestamp"]))
-        self._wandb = _start_wandb(run, parameters, wandb_project) if wandb_project else None
+        self._wandb = start_wandb(run, step, parameters, wandb_project) if wandb_project else None
 
         self._logger = dllog.open_logger(run.log)
         self._logger.log(dllog.PARAMETER, parameters)
@@ -60,10 +58,10 @@ class Logs:
         self._logger.log([], last | totals)
         self._logger.flush()
 
-    def close(self) -> None:
-        self._board.close()
+    def close(self, has_failed: bool = False) -> None:
         if self._wandb:
-            self._wandb.finish()
+            self._wandb.finish(exit_code=int(has_failed))
+        self._board.close()
 
     def _write(self, label: dllog.Step, step: int, data: Mapping[str, float]) -> None:
         self._logger.log(label, data)
@@ -105,22 +103,3 @@ class _TensorBoard:
             yield
         except tf.errors.OpError as error:
             raise OSError(errno.EIO, error.message.rpartition("; ")[2], self._path) from None
-
-
-def _start_wandb(run: Run, parameters: Mapping[str, Any], project: str) -> Any:
-    wandb = importlib.import_module("wandb")
-    try:
-        session = wandb.init(
-            project=project,
-            name=run.folder.name,
-            id=fingerprint_of(str(run.folder.resolve())),
-            resume="allow",
-            dir=run.folder,
-            config=dict(parameters),
-        )
-    except wandb.Error as error:
-        raise UserError(
-            f"Weights & Biases did not start: {error} Run `wandb login`, or set WANDB_MODE=offline."
-        ) from None
-    session.define_metric("*", step_metric="step")
-    return session

@@ -43,7 +43,8 @@ def build_trainer(
     fused = use_fused_attention(plan, hardware, expected.micro_batches, group)
     options = encoder_options(hardware, expected.recompute, fused)
     module = TrainModule(task.loss_fn(dtype, options), weights, hardware.xla, group, compress)
-    loader = task.loader(data, group.rank, hardware.count)
+    # A plan is measured on one device, with its share of the batch.
+    loader = task.loader(data, group if group.world_size > 1 else ProcessGroup(0, hardware.count))
     phases = list(zip(plan.phases, expected.micro_batches, strict=True))
     if any(phase.rows > micro_batch for phase, micro_batch in phases):
         # They stay for the whole run, so every phase must prove that it fits beside them.

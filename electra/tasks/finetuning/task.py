@@ -65,8 +65,8 @@ class FinetuneTask(Task):
             train, _broadcast(dev, group) if self.plan.evaluations else None, eval_set
         )
 
-    def loader(self, data: LabelledData, rank: int, world_size: int) -> FinetuneLoader:
-        return FinetuneLoader(self.plan, data.train, rank, world_size)
+    def loader(self, data: LabelledData, group: ProcessGroup) -> FinetuneLoader:
+        return FinetuneLoader(self.plan, data.train, group.rank, group.world_size)
 
     def evaluator(self, data: LabelledData, model: Evaluated) -> FinetuneEvaluator:
         assert data.dev

@@ -23,5 +23,5 @@ class PretrainTask(Task):
             raise UserError(f"{data.name} holds other shards here than on worker 0. Copy those.")
         return data
 
-    def loader(self, data: Dataset, rank: int, world_size: int) -> PretrainLoader:
-        return PretrainLoader(self.plan, data, rank, world_size)
+    def loader(self, data: Dataset, group: ProcessGroup) -> PretrainLoader:
+        return PretrainLoader(self.plan, data, group.rank, group.world_size, group.all_reduce_on_host)
