@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from time import monotonic
 from typing import Literal
 
@@ -15,12 +16,13 @@ from electra.api.arguments import (
     as_typed,
     data_location,
     optional_name,
+    strings,
 )
 from electra.config.presets import load_config
 from electra.config.schema import Precision
 from electra.planning import display
 from electra.requests.planning import PlanRequest, budget_of
-from electra.units import optional_count
+from electra.requests.unbuilt import unbuilt_corpus
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ def plan(
     *,
     weights: Sequence[float] = (),
     corpus_tokens: float | None = None,
+    pages: int | Literal["all"] | None = None,
+    wiki: str | None = None,
     epochs: float | None = None,
     tokens: float | None = None,
     steps: int | None = None,
@@ -78,15 +82,17 @@ def plan(
     gpus: int | None = None,
     init_from: Location | None = None,
     measure: bool = False,
+    explain: bool = False,
 ) -> Plan:
     """Plan for the preset's machine, as `electra plan` does. Only `measure` loads TensorFlow."""
     budget = {"epochs": epochs, "tokens": tokens, "steps": steps, "time": time}
     asked = as_typed(
         settings, precision=precision, machine=gpu, gpus=gpus, init_from=optional_name(init_from)
     )
-    request = plan_request(preset, data, weights, asked, budget, corpus_tokens)
+    unbuilt = unbuilt_corpus(corpus_tokens, pages, wiki, list(map(Path, strings(data))))
+    request = replace(plan_request(preset, data, weights, asked, budget), unbuilt=unbuilt)
     planned, expected = request.plan_and_estimate(measure)
-    text = display.plan_with_eta(planned, expected)
+    text = display.plan_with_eta(planned, expected, explain)
     return TypeAdapter(Plan).validate_python(display.plan_json(planned, expected) | {"text": text})
 
 
@@ -96,9 +102,7 @@ def plan_request(
     weights: Sequence[float],
     settings: Mapping[str, str],
     budget: Mapping[str, object],
-    corpus_tokens: float | None = None,
 ) -> PlanRequest:
     config = load_config(os.fspath(preset), settings)
-    tokens = optional_count(corpus_tokens, "--corpus-tokens")
     location = data_location(data, weights)
-    return PlanRequest(config, budget_of(budget), location, tokens, started=monotonic())
+    return PlanRequest(config, budget_of(budget), location, started=monotonic())

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from data_prep.common import console
 from electra.config.plan import PhasePlan
-from electra.planning.estimate import fit_to_time
+from electra.planning.fitting import fit_to_time
 from electra.progress import announce
 from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
 from electra.runs.folder import Run
