@@ -6,6 +6,7 @@ from data_prep.common.program import exit_status, parse_command
 from electra.commands import (
     bench,
     doctor,
+    embed,
     evaluate,
     export,
     finetune,
@@ -23,7 +24,7 @@ from electra.runtime.startup import gpu_errors_explained
 def main(argv: Sequence[str] | None = None) -> int:
     commands = [
         *(presets, plan, pretrain, launch, status, report, evaluate, export),
-        *(finetune, predict, bench, doctor),
+        *(finetune, predict, embed, bench, doctor),
     ]
     args = parse_command("electra", __doc__, commands, argv)
     with exit_status() as outcome, gpu_errors_explained():

@@ -7,6 +7,7 @@ a run that the other began.
 from data_prep.common.console import Progress
 from data_prep.common.errors import UserError
 from electra.api.corpora import Shards, build, extract, subset, vocab
+from electra.api.embedding import embed
 from electra.api.models import load, token_log_probs
 from electra.api.planning import Phase, Plan, Source, plan
 from electra.api.runs import Run, Status, evaluate, export, report, status
@@ -26,6 +27,7 @@ __all__ = [
     "Status",
     "UserError",
     "build",
+    "embed",
     "evaluate",
     "export",
     "extract",

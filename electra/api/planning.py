@@ -1,6 +1,5 @@
 """A plan, before any training."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,8 +17,8 @@ from electra.api.arguments import (
     optional_name,
     strings,
 )
-from electra.config.presets import load_config
 from electra.config.schema import Precision
+from electra.hub.continuing import config_for
 from electra.planning import display
 from electra.requests.planning import PlanRequest, budget_of
 from electra.requests.unbuilt import unbuilt_corpus
@@ -65,7 +64,7 @@ class Plan:
 
 
 def plan(
-    preset: Location,
+    preset: Location | None = None,
     data: Locations | None = None,
     *,
     weights: Sequence[float] = (),
@@ -97,12 +96,12 @@ def plan(
 
 
 def plan_request(
-    preset: Location,
+    preset: Location | None,
     data: Locations | None,
     weights: Sequence[float],
     settings: Mapping[str, str],
     budget: Mapping[str, object],
 ) -> PlanRequest:
-    config = load_config(os.fspath(preset), settings)
+    config = config_for(optional_name(preset), settings)
     location = data_location(data, weights)
     return PlanRequest(config, budget_of(budget), location, started=monotonic())

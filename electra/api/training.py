@@ -1,6 +1,8 @@
 """Pretraining, in a process of its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from data_prep.common.console import OnProgress, reporting
 from data_prep.common.errors import UserError
@@ -11,6 +13,7 @@ from electra.api.arguments import (
     Settings,
     as_typed,
     optional_name,
+    strings,
     train_options,
 )
 from electra.api.planning import plan_request
@@ -22,7 +25,7 @@ from electra.worker import train_in_subprocess
 
 
 def pretrain(
-    preset: Location,
+    preset: Location | None = None,
     data: Locations | None = None,
     *,
     weights: Sequence[float] = (),
@@ -33,6 +36,7 @@ def pretrain(
     time: str | None = None,
     settings: Settings | None = None,
     init_from: Location | None = None,
+    eval_data: Locations = (),
     seed: int | None = None,
     precision: Precision | None = None,
     gpu: str | None = None,
@@ -60,7 +64,9 @@ def pretrain(
         save_every=save_every,
     )
     options = train_options(out, stop_after, wandb, workers, engine, devices)
-    request = PretrainRequest(plan_request(preset, data, weights, asked, budget), options)
+    planning = plan_request(preset, data, weights, asked, budget)
+    planning = replace(planning, eval_data=tuple(map(Path, strings(eval_data))))
+    request = PretrainRequest(planning, options)
     return trained(request, quiet, on_progress)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from electra.reporting import before_and_after
 from electra.reporting.fine_tuning import fine_tuning_answers, main_metric
 from electra.reporting.learning import Answer, pretraining_answers
 from electra.reporting.scores import scores_text, size_advice
@@ -119,6 +120,8 @@ class ElectraView(ScoresView):
     def conclusion(self) -> str:
         run, scores = self.snapshot.run, self.snapshot.scores
         table = f"{scores_text(run, scores)}\n\n" if scores else ""
+        if "init_from" in run.request():
+            table += before_and_after.text(self.snapshot)
         return (
             f"{table}The model, for Transformers' AutoModel, is in {run.export / 'discriminator'}"
         )
