@@ -52,10 +52,10 @@ class Chief:
         """A run that has begun keeps its own plan. None for one that is complete."""
         run, config = self.run, self._request.config
         if result := run.result():
+            more = "" if run.plan().fine_tuning else f" To train for longer: {run.extend_command()}"
             announce(
                 f"{run.folder} is already complete at step {result['steps']:,}, and its model is "
-                f"in {run.export}. To train on from it, start a new run with --init-from "
-                f"{run.folder}."
+                f"in {run.export}.{more}"
             )
             return None
         self._hardware = startup.hardware_for(config.job, group.world_size)
@@ -63,13 +63,14 @@ class Chief:
         announce(f"Training on {self._hardware}{over}, from {self.setup.source} into {run.folder}")
         if run.has_plan:
             plan = run.plan()
+            run.vocabulary()  # The export needs it, so a changed one is refused now.
         else:
             plan = self.setup.plan(self._hardware)
             self.setup.begin(run)
         return RunSpec(config, plan, self._request.options.stop_after)
 
     def newest_checkpoint(self) -> Checkpoint | None:
-        checkpoint = self.run.checkpoints.newest()
+        checkpoint = self.run.newest_checkpoint()
         if self._earlier_seconds is None:  # On a later attempt, this launch's clock has the rest.
             self._earlier_seconds = checkpoint.progress.seconds if checkpoint else 0.0
         return checkpoint
@@ -77,7 +78,7 @@ class Chief:
     def starting_weights(
         self, plan: Plan, checkpoint: Checkpoint | None, expected: Estimate
     ) -> Arrays:
-        if checkpoint:
+        if checkpoint and checkpoint.progress.step:
             announce(f"Resuming from step {checkpoint.progress.step:,} of {plan.steps:,}.")
         weights = checkpoint.weights if checkpoint else self.setup.initial_weights(plan)
         for note in plan_warnings(plan, self._request.config, expected):
@@ -97,6 +98,7 @@ class Chief:
     def logging(self, trainer: Trainer) -> Iterator[Logs]:
         job, project = self._request.config.job, self._request.options.wandb_project
         parameters = asdict(job) | display.plan_json(trainer.plan, trainer.measured)
+        parameters["elapsed_seconds"] = self.age()
         self._logs = Logs(self.run, trainer.global_step, parameters, project)
         has_failed = True
         try:
@@ -122,15 +124,18 @@ class Chief:
         run, plan, step = self.run, trainer.plan, trainer.global_step
         if not trainer.is_finished:
             kept = f"Its checkpoint is in {run.checkpoints.folder}. " if step else ""
-            announce(f"Stopped at step {step:,} of {plan.steps:,}. {kept}The same command resumes.")
+            announce(
+                f"Stopped at step {step:,} of {plan.steps:,}. {kept}The same command resumes, and "
+                f"so does `{run.resume_command}`."
+            )
             return
         if plan.time_limit:
             run.write_plan(plan, trainer.measured)
         card = model_card(run, plan, step, scores)
         export_networks(plan, trainer.module.host_weights(), run.vocabulary(), run.export, card)
-        self._logs.summary(self.age())
-        run.finish(steps=step, tokens=plan.tokens, seconds=self.age(), scores=scores)
+        self._logs.summary(seconds := self.age())
+        run.finish(steps=step, tokens=plan.tokens, seconds=seconds, scores=scores)
         write_report([run], run.report)
-        announce(f"\nFinished {counted(step, 'step')} in {format_duration(self.age())}.\n")
+        announce(f"\nFinished {counted(step, 'step')} in {format_duration(seconds)}.\n")
         announce(view_of(Snapshot.of(run)).conclusion())
         announce(f"The run is in {run.folder}, and its report in {run.report}")

@@ -9,6 +9,7 @@ from electra.commands import (
     embed,
     evaluate,
     export,
+    extend,
     finetune,
     launch,
     plan,
@@ -16,6 +17,7 @@ from electra.commands import (
     presets,
     pretrain,
     report,
+    resume,
     status,
 )
 from electra.runtime.startup import gpu_errors_explained
@@ -23,7 +25,7 @@ from electra.runtime.startup import gpu_errors_explained
 
 def main(argv: Sequence[str] | None = None) -> int:
     commands = [
-        *(presets, plan, pretrain, launch, status, report, evaluate, export),
+        *(presets, plan, pretrain, launch, resume, extend, status, report, evaluate, export),
         *(finetune, predict, embed, bench, doctor),
     ]
     args = parse_command("electra", __doc__, commands, argv)

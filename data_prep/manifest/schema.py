@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -114,10 +115,12 @@ class Manifest:
         """How often each id occurs in the training text; zero for [PAD], [CLS], [SEP], [MASK]."""
         if self.scanned_counts is not None:
             return self.scanned_counts.copy()
-        try:
-            return np.load(self.folder / COUNTS_FILE)
-        except (ValueError, EOFError):
-            raise UserError(f"{self.folder / COUNTS_FILE} is damaged. {REBUILD}") from None
+        path = self.folder / COUNTS_FILE
+        recorded = {file.sha256 for file in self.other_files if file.path == COUNTS_FILE}
+        with suppress(ValueError, EOFError):
+            if recorded <= {file_sha256(path)}:
+                return np.load(path)
+        raise UserError(f"{path} is damaged, or has changed since it was built. {REBUILD}")
 
     def write(self, path: Path) -> None:
         content = asdict(self)

@@ -43,6 +43,21 @@ def load_vocabulary(name: str, cased: bool = False, accents: str = AUTO) -> Voca
     return replace(vocabulary, cased=True) if cased else vocabulary
 
 
+def check_is_runs_own(vocabulary: Vocabulary, run: Path) -> None:
+    """Against the run's fingerprint of its vocab.txt. The first release kept only its size."""
+    stored, plan = read_json_object(run / "run.json"), run / "plan.json"
+    if "vocab_sha256" in stored:
+        is_same = vocabulary.sha256 == stored["vocab_sha256"]
+    else:
+        size = read_json_object(plan).get("vocab_size") if plan.exists() else None
+        is_same = size in (None, len(vocabulary))
+    if not is_same:
+        raise UserError(
+            f"{run / VOCAB_FILE} is not the vocabulary that the run was trained with. Copy back "
+            f"the {VOCAB_FILE} of its shards, of its export, or of the model that it started from."
+        )
+
+
 def _locate(name: str) -> tuple[Path, ModelFiles | None]:
     """The file of tokens, and the model whose other files may hold its settings."""
     path = Path(name)
@@ -89,6 +104,8 @@ def _stored_settings(model: ModelFiles, vocabulary: Vocabulary) -> Stated | None
         if isinstance(content.get("cased"), bool) and (
             path.stem == "run" or vocabulary.sha256 in written
         ):
+            if path.stem == "run":
+                check_is_runs_own(vocabulary, path.parent)
             return Stated(content["cased"], stored_rules(content, path))
     return None
 

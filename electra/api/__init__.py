@@ -11,7 +11,7 @@ from electra.api.embedding import embed
 from electra.api.models import load, token_log_probs
 from electra.api.planning import Phase, Plan, Source, plan
 from electra.api.runs import Run, Status, evaluate, export, report, status
-from electra.api.training import pretrain
+from electra.api.training import extend, pretrain, resume
 from electra.downstream.predictor import Predictor
 from electra.requests.evaluation import Evaluation
 
@@ -30,11 +30,13 @@ __all__ = [
     "embed",
     "evaluate",
     "export",
+    "extend",
     "extract",
     "load",
     "plan",
     "pretrain",
     "report",
+    "resume",
     "status",
     "subset",
     "token_log_probs",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 
 from data_prep.common.console import OnProgress, reporting
 from data_prep.common.errors import UserError
@@ -12,6 +13,7 @@ from electra.api.arguments import (
     Locations,
     Settings,
     as_typed,
+    data_location,
     optional_name,
     strings,
     train_options,
@@ -19,7 +21,9 @@ from electra.api.arguments import (
 from electra.api.planning import plan_request
 from electra.api.runs import Run
 from electra.config.schema import Precision
+from electra.requests.planning import budget_of
 from electra.requests.pretraining import PretrainRequest
+from electra.requests.resuming import extend_request, resume_request
 from electra.requests.training import TrainRequest
 from electra.worker import train_in_subprocess
 
@@ -67,6 +71,59 @@ def pretrain(
     planning = plan_request(preset, data, weights, asked, budget)
     planning = replace(planning, eval_data=tuple(map(Path, strings(eval_data))))
     request = PretrainRequest(planning, options)
+    return trained(request, quiet, on_progress)
+
+
+def resume(
+    run: Location,
+    *,
+    data: Locations | None = None,
+    weights: Sequence[float] = (),
+    settings: Settings | None = None,
+    log_every: int | None = None,
+    save_every: int | None = None,
+    stop_after: int | None = None,
+    workers: int | None = None,
+    engine: Engine | None = None,
+    devices: Sequence[int] | None = None,
+    wandb: str | bool = False,
+    quiet: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Run:
+    """Go on with a run that stopped, as `electra resume` does."""
+    asked = as_typed(settings, log_every=log_every, save_every=save_every)
+    options = train_options(None, stop_after, wandb, workers, engine, devices)
+    request = resume_request(Path(run), asked, data_location(data, weights), options, monotonic())
+    return trained(request, quiet, on_progress)
+
+
+def extend(
+    run: Location,
+    *,
+    epochs: float | None = None,
+    tokens: float | None = None,
+    steps: int | None = None,
+    time: str | None = None,
+    out: Location | None = None,
+    data: Locations | None = None,
+    weights: Sequence[float] = (),
+    settings: Settings | None = None,
+    log_every: int | None = None,
+    save_every: int | None = None,
+    stop_after: int | None = None,
+    workers: int | None = None,
+    engine: Engine | None = None,
+    devices: Sequence[int] | None = None,
+    wandb: str | bool = False,
+    quiet: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Run:
+    """Train a finished run for longer, as `electra extend` does, and return the new run."""
+    budget = budget_of({"epochs": epochs, "tokens": tokens, "steps": steps, "time": time})
+    asked = as_typed(settings, log_every=log_every, save_every=save_every)
+    options = train_options(out, stop_after, wandb, workers, engine, devices)
+    location = data_location(data, weights)
+    request = extend_request(Path(run), budget, asked, location, options, monotonic())
     return trained(request, quiet, on_progress)
 
 

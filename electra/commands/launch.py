@@ -59,7 +59,7 @@ def _read_request(args: argparse.Namespace) -> PlanRequest:
         say(str(translation))
         request = plan_request(args, translation.preset, translation.settings)
         if request.data:
-            return request
+            return replace(request, nvidia=replace(translation, patterns=()))
         data = Location((translation.data,)) if translation.data else None
         return replace(request, data=data, nvidia=translation)
     if len(words) > 1:

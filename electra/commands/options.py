@@ -11,6 +11,7 @@ from electra.hub.continuing import config_for
 from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.training import TrainOptions
 from electra.requests.unbuilt import unbuilt_corpus
+from electra.runs.folder import MAY_CHANGE
 from electra.runtime.devices import parse_devices
 from electra.train import Result
 from electra.units import optional_count
@@ -106,8 +107,11 @@ def add_planning_options(parser: argparse.ArgumentParser) -> None:
         "--gpu", dest="machine", metavar="CARD", help="plan for this card, such as h100"
     )
     parser.add_argument("--gpus", metavar="N", help="plan for this many of them")
+    add_budget_options(parser, "budget for the whole run (default: the preset's epochs)")
 
-    budget = parser.add_argument_group("budget for the whole run (default: the preset's epochs)")
+
+def add_budget_options(parser: argparse.ArgumentParser, title: str) -> None:
+    budget = parser.add_argument_group(title)
     budget.add_argument("--epochs", metavar="E", help="passes over the corpus, such as 0.5 or 20")
     budget.add_argument("--tokens", metavar="T", help="tokens to train on, such as 5e6")
     budget.add_argument("--steps", metavar="S", help="updates")
@@ -124,8 +128,26 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="start from a run, a Hugging Face folder or a name on the Hub",
     )
+    training.add_argument("--seed", metavar="N", help="for the weights, order, masks and dropout")
+    _add_launch_options(training)
+
+
+def add_options_of_a_later_launch(parser: argparse.ArgumentParser) -> None:
+    """What may change without changing what a run learns."""
+    add_data_options(parser, "the run's; give it if they have moved")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help=f"one of: {', '.join(sorted(MAY_CHANGE))}",
+    )
+    _add_launch_options(parser.add_argument_group("training"))
+
+
+def _add_launch_options(training: argparse._ArgumentGroup) -> None:
     training.add_argument(
-        "--stop-after", metavar="STEPS", help="save and stop after this many more"
+        "--stop-after", metavar="STEPS", help="save and stop after this many more steps"
     )
     training.add_argument(
         "--workers", metavar="N", help="processes, one for each device (default: the preset's GPUs)"
@@ -137,9 +159,14 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         help="what sums the workers' gradients (default: horovod where it is installed)",
     )
     training.add_argument("--devices", metavar="0,2", help="the GPUs to use on each host")
-    training.add_argument("--seed", metavar="N", help="for the weights, order, masks and dropout")
-    training.add_argument("--log-every", metavar="STEPS", help="default: 10")
-    training.add_argument("--save-every", metavar="STEPS", help="default: 500, or ten minutes")
+    training.add_argument(
+        "--log-every", metavar="STEPS", help="steps between log lines (default: 10)"
+    )
+    training.add_argument(
+        "--save-every",
+        metavar="STEPS",
+        help="steps between checkpoints (default: 500, or ten minutes)",
+    )
     training.add_argument(
         "--wandb", nargs="?", const="electra", metavar="PROJECT", help="log to Weights & Biases too"
     )

@@ -56,6 +56,7 @@ class Translation:
     settings: Settings
     data: Path | None
     patterns: tuple[str, ...] = ()
+    expects_to_resume: bool = False
     """Of each phase's files."""
 
     def check_patterns_match(self) -> None:
@@ -119,7 +120,7 @@ def translate(words: Sequence[str]) -> Translation:
         if {"accumulate", f"{prefix}accumulation"} & {*changed} and batch != phase.reference_batch:
             settings[f"{prefix}global_batch"] = batch
     patterns = tuple(filter(None, (given["phase1.files"], given["phase2.files"])))
-    return Translation(config.name, settings, _folder_of(*patterns), patterns)
+    return Translation(config.name, settings, _folder_of(*patterns), patterns, "resume" in changed)
 
 
 def _name_words(words: list[str]) -> dict[str, str]:

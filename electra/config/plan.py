@@ -11,6 +11,8 @@ BudgetUnit = Literal["epochs", "tokens", "steps", "time"]
 
 EVALUATION_SHARE = 0.015
 """Of a run's time."""
+TRAINING_ROWS_SCORED = 0.5
+"""For each held-out row, so that the two losses can be compared."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,14 @@ class Plan:
     """A name in `tasks/registry.py`."""
     sources: tuple[SourcePlan, ...] = ()
     """Empty unless the data is a mixture."""
+    evaluation_seq_len: int | None = None
+    """Of the held-out rows. Unset, it is the first phase's."""
+    rows_before: tuple[int, ...] = ()
+    """By the phase's number, the rows that the runs before this one took from the same order."""
+    from_step: int | None = None
+    """In an extension, the earlier run's step that it starts from."""
+    rate_share: float = 1.0
+    """An extension's learning rates, as a share of the first run's."""
     advice: tuple[str, ...] = ()
     """Shown before the plan, as the `reasons` are after it."""
     working: tuple[str, ...] = ()
@@ -143,6 +153,19 @@ class Plan:
     @property
     def tokens(self) -> int:
         return sum(phase.tokens for phase in self.phases)
+
+    @property
+    def scored_seq_len(self) -> int:
+        return self.evaluation_seq_len or self.phases[0].seq_len
+
+    @property
+    def tokens_before(self) -> float:
+        """Those of `rows_before`."""
+        return sum(self.first_row(p.number) * p.corpus_tokens / p.corpus_rows for p in self.phases)
+
+    def first_row(self, phase_number: int) -> int:
+        """Where in its endless order of rows a phase starts."""
+        return sum(self.rows_before[phase_number - 1 : phase_number])
 
     def locate(self, step: int) -> tuple[PhasePlan, int]:
         """The phase of the run's `step`, and the step within that phase, both counted from 0."""

@@ -50,7 +50,8 @@ def load_config(preset: str, overrides: Mapping[str, Any] | None = None, name: s
     """`preset` is a shipped name or the path of a TOML file. A `name` replaces its own."""
     defaults: Settings = {}
     asked: Settings = {}
-    for source, is_shipped, table in reversed(_chain(preset)):
+    chain = _chain(preset)
+    for source, is_shipped, table in reversed(chain):
         (defaults if is_shipped else asked).update(_flatten(table, source))
     asked |= _flatten(overrides or {}, "the command line")
     settings = defaults | asked
@@ -68,6 +69,7 @@ def load_config(preset: str, overrides: Mapping[str, Any] | None = None, name: s
         },
         phases=tuple(_check(Phase, settings, where, f"{phase}.") for phase in PHASES),
         asked={key: _loosen(value, key) for key, value in asked.items()},
+        extends=next(source for source, is_shipped, _ in chain if is_shipped),
     )
     _check_widths(config.model)
     return config

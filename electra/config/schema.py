@@ -134,6 +134,8 @@ class Config:
     phases: tuple[Phase, ...]
     asked: dict[str, object]
     """The user's own settings, which identify a run whatever a later release's defaults are."""
+    extends: str = "base"
+    """The shipped preset that they apply to."""
 
     @property
     def wanted_lengths(self) -> list[int]:

@@ -20,7 +20,7 @@ def eval_sets(folders: Sequence[Path], trained_on: Dataset, plan: Plan) -> tuple
             f"{trained_on.name} has no held-out rows, so the run scores nothing. Leave out "
             "--eval-data, or build those shards from at least two documents."
         )
-    seq_len, sets = plan.phases[0].seq_len, list[EvalSet]()
+    seq_len, sets = plan.scored_seq_len, list[EvalSet]()
     for folder in dict.fromkeys(each.resolve() for each in folders):
         dataset = ShardDataset(open_shards(folder))
         if dataset.vocabulary() != trained_on.vocabulary() or not dataset.held_out_rows(seq_len):

@@ -21,12 +21,15 @@ def model_card(run: Run, plan: Plan, step: int, scores: Mapping[str, float]) -> 
         origin = "random weights"
     else:
         origin = _code(Path(start).name if Path(start).is_absolute() else start)
+    extension = ""
+    if plan.from_step is not None:
+        extension = f", in a run that extends one of {format_amount(plan.tokens_before)} tokens"
     parts = [
         FRONT_MATTER,
         f"# ELECTRA, {model.layers} layers of width {model.hidden_size}",
         f"It was {task.description} from {origin}, with a WordPiece vocabulary of "
         f"{plan.vocab_size:,} tokens ({run.vocabulary().description}). These are the weights after "
-        f"step {step:,} of {plan.steps:,}.",
+        f"step {step:,} of {plan.steps:,}{extension}.",
         "## Data",
         _data(run.corpus(), plan)
         if "shards" in run.request()

@@ -22,12 +22,7 @@ def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -
         yield on_size
     if corpus.caveat:
         yield f"{amount(corpus_tokens)} tokens is an estimate, {corpus.caveat}"
-    if (passes := sum(phase.passes for phase in plan.phases)) > MANY_PASSES:
-        yield (
-            f"{amount(passes)} epochs will overfit: little is gained after about {USEFUL_PASSES}. "
-            "More text helps more than more steps."
-        )
-    yield from _repetition_warnings(plan)
+    yield from overfitting_warnings(plan)
     for phase in plan.phases:
         yield from _doubts(phase, plan, config)
     if plan.recipe == "reference":
@@ -40,10 +35,16 @@ def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -
         )
 
 
-def _repetition_warnings(plan: Plan) -> Iterator[str]:
-    """For each source of a mixture that the run would learn by heart."""
+def overfitting_warnings(plan: Plan) -> Iterator[str]:
+    """For the corpus, and each source of a mixture, if the run would learn it by heart."""
+    passes_before = plan.tokens_before / plan.phases[0].corpus_tokens
+    if (passes := passes_before + sum(phase.passes for phase in plan.phases)) > MANY_PASSES:
+        yield (
+            f"{amount(passes)} epochs will overfit: little is gained after about {USEFUL_PASSES}. "
+            "More text helps more than more steps."
+        )
     for source in plan.sources:
-        if (passes := source.passes(plan.tokens)) > USEFUL_PASSES:
+        if (passes := source.passes(plan.tokens_before + plan.tokens)) > USEFUL_PASSES:
             most = 100 * source.share * USEFUL_PASSES / passes
             yield (
                 f"{source.name} is repeated {amount(passes)} times and may overfit: little is "

@@ -176,6 +176,6 @@ def _memory_bytes(plan: Plan, expected: Estimate) -> float:
 
 
 def _disk_bytes(plan: Plan) -> int:
-    """The newest few, the first phase's last, and the one being written."""
-    files = costs.CHECKPOINTS_KEPT + len(plan.phases)
+    """The newest few, one before the decay, the first phase's last, and the one being written."""
+    files = costs.CHECKPOINTS_KEPT + len(plan.phases) + 1
     return files * costs.CHECKPOINT_BYTES_PER_WEIGHT * costs.stored_weights(plan)

@@ -1,9 +1,10 @@
 """From the tokens in the shards to a plan, with a sentence for each step of the working."""
 
+import math
 from dataclasses import dataclass, replace
 
 from data_prep.common.errors import UserError
-from electra.config.plan import EVALUATION_SHARE, Budget, PhasePlan, Plan
+from electra.config.plan import EVALUATION_SHARE, TRAINING_ROWS_SCORED, Budget, PhasePlan, Plan
 from electra.config.schema import Config, Phase, Recipe
 from electra.data.dataset import CorpusStats, RowCounts
 from electra.planning import explain, rules
@@ -11,11 +12,11 @@ from electra.planning.advice import advice
 from electra.planning.lengths import phase_lengths
 from electra.planning.recipe import fitted_to_budget, recipe_for
 
-EVALUATION_ROW_COST = 0.65
+EVALUATION_ROW_COST = 0.65 * (1 + TRAINING_ROWS_SCORED)
 """Three forward passes, two of them the discriminator's, against a training row's cost."""
 MOST_EVALUATIONS = 10
-USEFUL_EVALUATION_TOKENS = 16_384
-FEWEST_EVALUATION_TOKENS = 2_048
+FEWEST_EVALUATION_TOKENS = 16_384
+SCORED_SHARE_OF_CORPUS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def plan_budget(
     batches = [stage.batch_for(count) for stage, count in zip(stages, rows, strict=True)]
     steps = [stage.steps_for(count) for stage, count in zip(stages, rows, strict=True)]
     if budget and budget.unit == "steps":
-        steps = _share_steps(steps, int(budget.amount))
+        steps = share_steps(steps, int(budget.amount))
 
     slots = sum(n * batch * s.seq_len for s, n, batch in zip(stages, steps, batches, strict=True))
     full_tokens = sum(rules.reference_tokens(stage.settings) for stage in stages)
@@ -78,7 +79,6 @@ def plan_budget(
     )
     if name == "reduced":
         recipe = fitted_to_budget(recipe, config, phases, full_tokens, full_share)
-    evaluations, evaluation_rows = _plan_evaluations(phases, stages[0].data.held_out_rows)
     rate_is_set = any(
         key.endswith(("learning_rate", "muon_rate", "adamw_rate")) for key in config.asked
     )
@@ -90,8 +90,8 @@ def plan_budget(
         recipe_settings=recipe,
         seed=config.job.seed,
         phases=phases,
-        evaluations=evaluations,
-        evaluation_rows=evaluation_rows,
+        evaluations=0,
+        evaluation_rows=0,
         may_restart=config.job.recipe == "auto" and not rate_is_set,
         reasons=(),
         time_limit=budget.amount if budget and budget.unit == "time" else None,
@@ -99,7 +99,7 @@ def plan_budget(
         sources=corpus.sources,
     )
     return replace(
-        plan,
+        with_evaluations(plan, corpus),
         advice=tuple(advice(plan, config, corpus, full_share)),
         reasons=tuple(explain.reasons(plan, config, corpus, budget)),
         working=tuple(explain.working(plan, config, full_share)),
@@ -119,7 +119,7 @@ def _share_rows(
     return [scale * stage.own_rows for stage in stages]
 
 
-def _share_steps(own: list[int], total: int) -> list[int]:
+def share_steps(own: list[int], total: int) -> list[int]:
     """`total` in the proportions of `own`, with a step for each phase while there are enough."""
     later = [min(max(1, round(total * steps / sum(own))), total - 1) for steps in own[1:]]
     return [total - sum(later), *later]
@@ -143,14 +143,14 @@ def _plan_phase(stage: _Stage, steps: int, batch: int, config: Config, recipe: R
     return PhasePlan(stage.number, stage.seq_len, rows, tokens, steps, batch, rate, warmup, share)
 
 
-def _plan_evaluations(phases: tuple[PhasePlan, ...], held_out_rows: int) -> tuple[int, int]:
-    """How many evaluations fit their share of the run, and on how many rows each."""
-    if not held_out_rows:
-        return 0, 0
-    seq_len = phases[0].seq_len
-    slots = sum(phase.steps * phase.global_batch * phase.seq_len for phase in phases)
-    affordable = EVALUATION_SHARE * slots / EVALUATION_ROW_COST
-    useful = min(USEFUL_EVALUATION_TOKENS, held_out_rows * seq_len)
-    count = int(min(MOST_EVALUATIONS, sum(p.steps for p in phases), max(1, affordable // useful)))
-    tokens = max(affordable / count, FEWEST_EVALUATION_TOKENS, seq_len)
-    return count, min(held_out_rows, int(tokens // seq_len))
+def with_evaluations(plan: Plan, corpus: CorpusStats) -> Plan:
+    """The rows depend on the shards alone, so that runs compare. The budget sets how often."""
+    held_out = {n: each for n, each in corpus.by_length.items() if each.held_out_rows}
+    if not held_out or (seq_len := min(held_out)) > plan.phases[0].seq_len:
+        return replace(plan, evaluations=0, evaluation_rows=0)
+    tokens = max(FEWEST_EVALUATION_TOKENS, SCORED_SHARE_OF_CORPUS * held_out[seq_len].tokens)
+    rows = min(held_out[seq_len].held_out_rows, math.ceil(tokens / seq_len))
+    slots = sum(phase.steps * phase.global_batch * phase.seq_len for phase in plan.phases)
+    affordable = EVALUATION_SHARE * slots / (EVALUATION_ROW_COST * rows * seq_len)
+    count = int(min(MOST_EVALUATIONS, plan.steps, max(1, affordable)))
+    return replace(plan, evaluations=count, evaluation_rows=rows, evaluation_seq_len=seq_len)

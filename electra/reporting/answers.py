@@ -23,10 +23,8 @@ def next_steps(snapshot: Snapshot, given: list[Answer]) -> list[str]:
         return steps
     steps += view_of(snapshot).standing_advice()
     if snapshot.state == "stopped":
-        return [
-            f"Run the same command again, which resumes from step {snapshot.saved_step:,}.",
-            *steps,
-        ]
+        command = snapshot.run.resume_command
+        return [f"Run `{command}`, which resumes from step {snapshot.saved_step:,}.", *steps]
     if snapshot.state == "running":
         return steps or ["Let it run."]
     return view_of(snapshot).final_advice(given, steps)
@@ -51,7 +49,8 @@ def _eta(snapshot: Snapshot) -> Answer:
     subject = "the rest" if after else "the run"
     evidence = f"{said}, and {subject} {took} {format_duration(taken)} ({error:+.0%})."
     if snapshot.history.launches > 1:
-        evidence += f" That leaves out the time between its {snapshot.history.launches} launches."
+        launches = snapshot.history.launches
+        evidence += f" That leaves out the time between its {launches} launches, and the restarts."
     so_far = "" if snapshot.result else " so far"
     if abs(error) <= CLOSE_ETA or abs(taken - promised) <= CLOSE_SECONDS:
         return Answer(question, "good", f"Yes{so_far}", evidence)

@@ -37,7 +37,9 @@ class Change(NamedTuple):
 
 def changes(snapshot: Snapshot) -> list[Change]:
     """There are none for a run that did not score step 0, or has scored nothing since."""
-    before, after = snapshot.history.scores_at_start, snapshot.scores
+    # An extension's step 0 may be from before the decay, which would flatter it.
+    before = snapshot.run.scores_before_extension() or snapshot.history.scores_at_start
+    after = snapshot.scores if snapshot.scored_step else {}
     prefixes = [key.removesuffix("probe_auc") for key in before if key.endswith("probe_auc")]
     return [
         Change(

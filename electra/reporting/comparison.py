@@ -12,6 +12,12 @@ def compare(snapshots: Sequence[Snapshot]) -> str:
         return "Fewer than two of these runs have held-out scores to compare."
     if len({view_of(each).subject() for each in scored}) > 1:
         return "These runs are on different shards or tasks, so their scores do not compare."
+    if len({view_of(each).scored_rows() for each in scored}) > 1:
+        rows = "; ".join(f"{each.name} on {view_of(each).scored_rows()}" for each in scored)
+        return (
+            f"These runs were scored on different held-out rows ({rows}), so their scores do not "
+            "compare. `electra evaluate RUN` scores each on all the rows."
+        )
     metric, label = view_of(scored[0]).main_score()
     best, second, *_ = sorted(scored, key=lambda each: -each.scores.get(metric, 0))
     ahead, behind = (f"{each.scores.get(metric, 0):.3g}" for each in (best, second))

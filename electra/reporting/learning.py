@@ -4,7 +4,6 @@ import math
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from electra.reporting.scores import findings_at
 from electra.reporting.snapshot import Snapshot
 from electra.tasks.pretraining import verdict
 
@@ -25,8 +24,8 @@ def pretraining_answers(snapshot: Snapshot) -> list[Answer]:
 
 def _scored(snapshot: Snapshot) -> list[Answer]:
     """The sentences of `electra evaluate`, sorted by the question that each answers."""
-    scores, history, step = snapshot.scores, snapshot.history, snapshot.scored_step
-    generator, overfitting, discriminator = findings_at(step, history, scores)
+    scores, losses = snapshot.scores, snapshot.history.first_phase_losses()
+    generator, overfitting, discriminator = verdict.findings(scores, losses)
     beaten = verdict.baselines_beaten(scores)
     evidence = f"{generator.sentence} {discriminator.sentence}"
     if all(beaten):
@@ -40,8 +39,8 @@ def _scored(snapshot: Snapshot) -> list[Answer]:
 
     if overfitting:
         return [learnt, Answer(OVERFIT, "bad", "Yes", *overfitting)]
-    losses, training_loss = history.first_phase_losses(), history.training_loss_at(step)
-    training = "" if training_loss is None else f", and {training_loss:.2f} in training"
+    alike = scores.get(verdict.TRAINING_LOSS)
+    training = "" if alike is None else f", and {alike:.2f} on training text that is masked alike"
     evidence = f"The generator's loss is {scores['masked_lm_loss']:.2f} on held-out text{training}."
     if len(losses) > 1:
         evidence += f" The held-out loss went from {losses[0]:.2f} to {losses[-1]:.2f} in phase 1."

@@ -1,7 +1,5 @@
 """A run's held-out scores, set out for a reader."""
 
-import math
-
 from electra.planning import costs, display, sizes
 from electra.runs.folder import Run
 from electra.runs.history import History
@@ -9,9 +7,10 @@ from electra.tasks.pretraining import verdict
 from electra.tasks.pretraining.verdict import Scores
 
 
-def findings_at(step: float, history: History, scores: Scores) -> verdict.Findings:
-    """The verdict on the `scores` of that step, in the light of the run's log."""
-    return verdict.findings(scores, history.first_phase_losses(), history.training_loss_at(step))
+def how_to_train_longer(run: Run) -> str:
+    if run.result():
+        return f"`{run.extend_command()}` trains it for as long again."
+    return f"If it has stopped, `{run.resume_command}` goes on with it."
 
 
 def size_advice(run: Run) -> list[str]:
@@ -24,11 +23,12 @@ def size_advice(run: Run) -> list[str]:
 
 def sentences(run: Run, scores: Scores, on_own_rows: bool = True) -> list[str]:
     """On the scores of the newest checkpoint. The log says nothing of other text or lengths."""
-    history, step = History.read(run.log), run.checkpoints.newest_step() or math.inf
+    history = History.read(run.log)
     if history.has_blown_up:
         return ["The run has diverged. Train again with a lower --set learning_rate."]
-    findings = findings_at(step, history if on_own_rows else History(), scores)
-    return [*findings.sentences(), *size_advice(run)]
+    findings = verdict.findings(scores, history.first_phase_losses() if on_own_rows else [])
+    longer = [how_to_train_longer(run)] if findings.generator.advice else []
+    return [*findings.sentences(), *longer, *size_advice(run)]
 
 
 def scores_text(run: Run, scores: Scores, on_own_rows: bool = True) -> str:

@@ -39,7 +39,7 @@ def status_json(snapshot: Snapshot) -> dict[str, Any]:
         "step": snapshot.step,
         "steps": snapshot.steps,
         "saved_step": snapshot.saved_step,
-        "elapsed_seconds": timing.elapsed,
+        "elapsed_seconds": timing.spent,
         "eta_seconds": timing.left,
         "first_eta_seconds": timing.first_eta,
         "start_up_seconds": timing.start_up,

@@ -53,7 +53,7 @@ def _essentials(snapshot: Snapshot) -> dict[str, str]:
         "run": snapshot.name,
         "steps": f"{snapshot.step:,}",
         "tokens": format_amount(tokens) if math.isfinite(tokens) else ABSENT,
-        "time": format_duration(Timing.of(snapshot).elapsed),
+        "time": format_duration(Timing.of(snapshot).spent),
         "tokens a second": format_amount(speed) if speed else ABSENT,
     }
     return row | view_of(snapshot).essential_scores()

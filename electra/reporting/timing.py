@@ -15,6 +15,8 @@ class Timing:
     start_up: float
     elapsed: float
     left: float
+    spent: float
+    """As the run counts it: unlike the rest, with the start-up of every launch."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Timing":
@@ -30,7 +32,8 @@ class Timing:
         left = history.last.eta_seconds if history.last else math.nan
         elapsed = start_up + history.seconds
         left = 0.0 if result else left if math.isfinite(left) else max(0.0, eta - elapsed)
-        return cls(eta, start_up, elapsed, left)
+        spent = result["seconds"] if result else history.spent or elapsed
+        return cls(eta, start_up, elapsed, left, spent)
 
     @property
     def total(self) -> float:

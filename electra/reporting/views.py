@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from electra.reporting import before_and_after
 from electra.reporting.fine_tuning import fine_tuning_answers, main_metric
 from electra.reporting.learning import Answer, pretraining_answers
-from electra.reporting.scores import scores_text, size_advice
+from electra.reporting.scores import how_to_train_longer, scores_text, size_advice
 from electra.reporting.series import Curve, Series
 from electra.reporting.snapshot import Snapshot
 from electra.tasks.base import Task
@@ -33,6 +33,10 @@ class ScoresView:
         # Every task of a user's own has the same name.
         examples = self.snapshot.run.request().get("development examples")
         return f"custom {examples}" if self.task_name == "custom" else self.task_name
+
+    def scored_rows(self) -> str:
+        """Which of the subject's held-out rows its scores are of."""
+        return "all"
 
     def main_score(self) -> tuple[str, str]:
         """Its key and its label."""
@@ -77,6 +81,10 @@ class ElectraView(ScoresView):
     def subject(self) -> str:
         return self.snapshot.run.request()["shards"]
 
+    def scored_rows(self) -> str:
+        plan = self.snapshot.run.plan()
+        return f"{plan.evaluation_rows:,} of length {plan.scored_seq_len}"
+
     def main_score(self) -> tuple[str, str]:
         return "probe_auc", "probe AUC"
 
@@ -87,18 +95,21 @@ class ElectraView(ScoresView):
         return size_advice(self.snapshot.run)
 
     def final_advice(self, given: list[Answer], advice: list[str]) -> list[str]:
-        if given[1].tone != "good" or given[0].tone not in ("good", "mixed"):
+        if given[1].tone != "good":
             return advice
-        if given[0].tone == "good":
-            more = "It has not overfitted, so try more passes with --epochs, or fine-tune it."
-        else:
-            more = "Train for longer, with --epochs or --time: the discriminator learns last."
-        return [*advice, more]
+        more = {
+            "good": ["It has not overfitted, so fine-tune it, or train for longer."],
+            "mixed": ["Train for longer: the discriminator learns last."],
+        }
+        return [*advice, *more.get(given[0].tone, []), how_to_train_longer(self.snapshot.run)]
 
     def curves(self, series: Series) -> Iterator[Curve]:
         for chart, name in (("generator", "masked_lm_loss"), ("discriminator", "disc_loss")):
             yield series.training(chart, "training", name)
             yield series.held_out(chart, "held out", name)
+        if verdict.TRAINING_LOSS in self.snapshot.scores:
+            label = "training text, masked as held out"
+            yield series.held_out("generator", label, verdict.TRAINING_LOSS, "second")
         if scores := self.snapshot.scores:
             yield series.level("generator", "unigram", scores["unigram_loss"])
             # It follows the share of tokens replaced, which falls as the generator learns.
@@ -108,10 +119,12 @@ class ElectraView(ScoresView):
             yield series.level("auc", "chance", 0.5)
 
     def essential_scores(self) -> dict[str, str]:
-        labels, scores = (
-            {"masked_lm_loss": "generator loss", "probe_auc": "probe AUC"},
-            self.snapshot.scores,
-        )
+        labels = {
+            "masked_lm_loss": "generator loss",
+            "unigram_loss": "unigram loss",
+            "probe_auc": "probe AUC",
+        }
+        scores = self.snapshot.scores
         return {label: f"{scores[name]:.3f}" for name, label in labels.items() if scores}
 
     def scores_table(self) -> list[list[str]]:
@@ -120,7 +133,7 @@ class ElectraView(ScoresView):
     def conclusion(self) -> str:
         run, scores = self.snapshot.run, self.snapshot.scores
         table = f"{scores_text(run, scores)}\n\n" if scores else ""
-        if "init_from" in run.request():
+        if {"init_from", "extends"} & run.request().keys():
             table += before_and_after.text(self.snapshot)
         return (
             f"{table}The model, for Transformers' AutoModel, is in {run.export / 'discriminator'}"

@@ -7,12 +7,12 @@ from typing import Any
 from data_prep.common.console import say
 from data_prep.common.errors import UserError, quoted
 from electra.config.schema import PRETRAINING
-from electra.data.dataset import Dataset, Location
+from electra.data.dataset import Location
 from electra.data.mixture import open_dataset
 from electra.reporting.scores import scores_text, sentences
 from electra.runs.folder import Run
 from electra.runtime.startup import start_tensorflow
-from electra.tasks.pretraining.evaluator import evaluate_weights, held_out_sets
+from electra.tasks.pretraining.evaluator import evaluate_weights, held_out_sets, training_samples
 from electra.tasks.registry import task_of
 
 
@@ -46,26 +46,16 @@ def evaluate_run(
             "ELECTRA's pretraining. Score a fine-tuned model with `electra finetune squad` or "
             f"`glue`, and --eval-only --init-from {quoted(source.folder)} --dev FILE."
         )
-    seq_len = seq_len or plan.phases[0].seq_len
-    dataset = open_dataset(data) if data else _own_dataset(source)
+    seq_len = seq_len or plan.scored_seq_len
+    dataset = open_dataset(data) if data else source.dataset()
     source.check_vocabulary(dataset)
     hardware = start_tensorflow()
 
     held_out = held_out_sets(dataset, seq_len, most_rows)
     step, rows = checkpoint.progress.step, sum(each.rows for each in held_out)
     say(f"Scoring step {step:,} on {rows:,} held-out rows of {dataset.name}.")
+    is_own = (dataset.fingerprint, seq_len) == (source.request()["shards"], plan.scored_seq_len)
+    held_out += training_samples(held_out) if is_own else []
     scores = evaluate_weights(plan, checkpoint.weights, held_out, hardware)
-    is_own = (dataset.fingerprint, seq_len) == (source.request()["shards"], plan.phases[0].seq_len)
     verdict, text = sentences(source, scores, is_own), scores_text(source, scores, is_own)
     return Evaluation(scores, step, seq_len, rows, verdict, text)
-
-
-def _own_dataset(source: Run) -> Dataset:
-    location = source.data_location()
-    for folder in location.folders:
-        if not folder.exists():
-            raise UserError(
-                f"{source.folder} was trained on {folder}, which is no longer there. Say where "
-                "the shards are now with --data."
-            )
-    return open_dataset(location)

@@ -30,6 +30,7 @@ from electra.hub.continuing import (
 from electra.planning.estimate import Estimate, estimate, plan_warnings
 from electra.planning.fitting import fit_to_time, plan_run
 from electra.planning.micro_batch import replicas_fill_cores
+from electra.requests.next_rows import on_next_rows
 from electra.requests.unbuilt import Unbuilt
 from electra.runtime import startup
 from electra.tasks.registry import pretrain_task_of
@@ -102,6 +103,7 @@ class PlanRequest:
     def plan(self, dataset: Dataset, hardware: Hardware) -> Plan:
         plan = plan_run(self._fitted, dataset.stats(), self.budget, hardware)
         pretrain_task_of(plan)  # This refuses the name of a fine-tuning task.
+        plan = on_next_rows(plan, self.config, dataset)
         plan = replace(plan, eval_sets=eval_sets(self.eval_data, dataset, plan))
         if not (is_foreign(self.config.job.init_from) and plan.recipe == "reduced"):
             return plan

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from data_prep.common.console import warn
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.config.schema import Config
@@ -30,6 +31,11 @@ class PretrainRequest:
         setup = PretrainSetup(self.planning)
         # A resume has its plan, and needs the model that it started from no longer.
         if not self.options.run_for(setup.identity).has_plan:
+            if self.planning.nvidia and self.planning.nvidia.expects_to_resume:
+                warn(
+                    "argument 9 asks to resume, but there is no run with these settings and shards "
+                    "yet, so a new one starts. To go on with another, use `electra resume RUN`."
+                )
             check_can_continue(self.config.job.init_from, setup.data)
             # This refuses what does not fit before TensorFlow is loaded.
             setup.plan(Hardware.expected_by(self.config.job))
@@ -46,7 +52,7 @@ class PretrainSetup:
         return self._request.plan(self.data, hardware)
 
     def begin(self, run: Run) -> None:
-        run.begin(self.identity, self.data)
+        run.begin(self.identity, self.data, self._request.config)
 
     def initial_weights(self, plan: Plan) -> Arrays:
         return starting_weights(plan, self.data, self._request.config.job.init_from)

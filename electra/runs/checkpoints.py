@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -19,6 +19,8 @@ from data_prep.common.errors import UserError
 from electra.planning.costs import CHECKPOINTS_KEPT
 
 FORMAT_VERSION = 1
+BEFORE_DECAY = "before-decay.safetensors"
+_DAMAGE = SafetensorError, KeyError, TypeError, ValueError
 _NAME = re.compile(r"step-(\d+)\.safetensors")
 
 
@@ -47,8 +49,9 @@ class Checkpoint:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, owner: Callable[[], str] = str) -> None:
+        """`owner` gives the fingerprint of the run, which each of its checkpoints carries."""
+        self.folder, self._owner = folder, owner
         self._thread = ThreadPoolExecutor(1, "checkpoints")
         self._writing: Future[None] | None = None
 
@@ -57,8 +60,8 @@ class Checkpoints:
         found = sorted(self._files(), reverse=True)
         for _, path in found:
             try:
-                return _read(path)
-            except (SafetensorError, KeyError, TypeError, ValueError):
+                return _read(path, self._owner())
+            except _DAMAGE:
                 warn(f"the checkpoint {path} is damaged, so the one before it is used.")
         if found:
             raise UserError(
@@ -67,14 +70,32 @@ class Checkpoints:
             )
         return None
 
+    def before_decay(self) -> Checkpoint | None:
+        """The last step at the peak learning rate, if it was kept and is whole."""
+        if (path := self.folder / BEFORE_DECAY).exists():
+            try:
+                return _read(path, self._owner())
+            except _DAMAGE:
+                warn(f"the checkpoint {path} is damaged, so the last one is used.")
+        return None
+
+    def newest_progress(self) -> Progress:
+        """Without reading the weights, or checking them."""
+        for _, path in sorted(self._files(), reverse=True):
+            with suppress(*_DAMAGE), safe_open(path, "numpy") as file:
+                return _progress(file.metadata())
+        return Progress()
+
     def newest_step(self) -> int:
         """By the files' names alone. Zero if there are none."""
         return max((step for step, _ in self._files()), default=0)
 
-    def save(self, checkpoint: Checkpoint) -> None:
+    def save(self, checkpoint: Checkpoint, is_before_decay: bool = False) -> None:
         """Start writing, once the last write has ended."""
         self.wait()
-        self._writing = self._thread.submit(self._write, checkpoint)
+        name = f"step-{checkpoint.progress.step:08}.safetensors"
+        path = self.folder / (BEFORE_DECAY if is_before_decay else name)
+        self._writing = self._thread.submit(self._write, checkpoint, path)
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None
@@ -83,17 +104,21 @@ class Checkpoints:
 
     def clear(self) -> None:
         self.wait()
+        (self.folder / BEFORE_DECAY).unlink(missing_ok=True)
         self._keep_only(())
 
-    def _write(self, checkpoint: Checkpoint) -> None:
+    def discard_step_zero(self) -> None:
+        self._keep_only({step for step, _ in self._files() if step})
+
+    def _write(self, checkpoint: Checkpoint, path: Path) -> None:
         progress = checkpoint.progress
-        path = self.folder / f"step-{progress.step:08}.safetensors"
         # One name for every write, so that what a kill left behind is replaced by the next.
         partial = self.folder / ".partial"
         described = json.dumps(asdict(progress))
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "progress": described,
+            "run": self._owner(),
             "crc32": _checksum(described, checkpoint.state),
         }
         try:
@@ -112,6 +137,8 @@ class Checkpoints:
                 "room on the disk, and run the same command to resume."
             ) from None
 
+        if path.name == BEFORE_DECAY:
+            return
         # A file past this step was damaged, or the run would have resumed from it.
         earlier = sorted(step for step, _ in self._files() if step <= progress.step)
         self._keep_only({*earlier[-CHECKPOINTS_KEPT:], *np.cumsum(progress.phase_steps)})
@@ -127,19 +154,23 @@ class Checkpoints:
                 yield int(match[1]), path
 
 
-def _read(path: Path) -> Checkpoint:
+def _read(path: Path, owner: str) -> Checkpoint:
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
         if int(metadata["format_version"]) > FORMAT_VERSION:
             raise UserError(f"{path} was written by a later release. Upgrade to open it.")
+        if metadata.get("run", owner) != owner:
+            raise UserError(f"{path} belongs to another run. Move it out of that folder.")
         names = file.keys()
         state = {name: file.get_tensor(name) for name in names}
     if _checksum(metadata["progress"], state) != metadata["crc32"]:
         raise ValueError("the checksum differs")
+    return Checkpoint(_progress(metadata), state)
+
+
+def _progress(metadata: Mapping[str, str]) -> Progress:
     progress = json.loads(metadata["progress"])
-    return Checkpoint(
-        Progress(progress["step"], progress["seconds"], tuple(progress["phase_steps"])), state
-    )
+    return Progress(progress["step"], progress["seconds"], tuple(progress["phase_steps"]))
 
 
 def _checksum(progress: str, state: Mapping[str, np.ndarray]) -> str:

@@ -10,21 +10,23 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from data_prep import summary
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, quoted
 from data_prep.common.files import read_versioned_json, write_json
 from data_prep.common.locks import lock
 from data_prep.manifest import Manifest
 from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
+from data_prep.vocab.loading import check_is_runs_own
 from data_prep.vocab.model_files import is_hub_name
 from data_prep.vocab.vocabulary import stored_rules
 from electra.config.plan import Budget, Plan, with_task
 from electra.config.schema import Config
 from electra.data.dataset import Dataset, Location
+from electra.data.mixture import open_dataset
 from electra.planning import display
 from electra.planning.estimate import Estimate
 from electra.runs.checkpoints import Checkpoint, Checkpoints
-from electra.tasks.registry import task_class
+from electra.tasks.registry import task_class, task_of
 
 FORMAT_VERSION = 1
 RESULTS = Path("results")
@@ -80,6 +82,11 @@ class Run:
     @classmethod
     def existing(cls, folder: Path) -> "Run":
         run = cls(folder)
+        if not run.has_plan and (folder / "run.json").exists():
+            raise UserError(
+                f"There is no run in {folder} yet: it has not got as far as its plan. If it has "
+                "stopped, give the command that started it again."
+            )
         if not run.has_plan:
             raise UserError(
                 f"There is no run in {folder}. Give the folder that `electra pretrain` printed, "
@@ -105,7 +112,15 @@ class Run:
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.folder / "checkpoints")
+        return Checkpoints(self.folder / "checkpoints", self.fingerprint)
+
+    @property
+    def resume_command(self) -> str:
+        return f"electra resume {quoted(self.folder)}"
+
+    def extend_command(self) -> str:
+        """For as many steps again."""
+        return f"electra extend {quoted(self.folder)} --steps {self.plan().steps}"
 
     @property
     def has_plan(self) -> bool:
@@ -122,23 +137,39 @@ class Run:
         with lock(self.folder / ".lock", busy):
             yield
 
-    def begin(self, request: dict[str, Any], dataset: Dataset) -> None:
+    def begin(self, request: dict[str, Any], dataset: Dataset, config: Config, **more: Any) -> None:
         """Record a new run. Until it has a plan, another request may still take its place."""
         folders, weights = list(map(str, dataset.location.folders)), dataset.location.weights
         where: dict[str, Any] = {"shards": folders[0]}
         if len(folders) > 1:
             where = {"mixture": {"folders": folders, "weights": weights}}
-        self.begin_with(request, dataset.vocabulary(), **where)
+        settings = {"extends": config.extends, "settings": config.asked}
+        self.begin_with(request, dataset.vocabulary(), config=settings, **where, **more)
         if counts := dataset.summary():
             self._write("corpus.json", **counts)
 
     def begin_with(self, request: dict[str, Any], vocabulary: Vocabulary, **more: Any) -> None:
         tokenizer = {"cased": vocabulary.cased, "tokenizer_rules": asdict(vocabulary.rules)}
-        self._write("run.json", request=request, **tokenizer, **more)
+        self.checkpoints.discard_step_zero()  # Of an extension that never came to its plan.
+        self._write(
+            "run.json", request=request, vocab_sha256=vocabulary.sha256, **tokenizer, **more
+        )
         vocabulary.write(self.folder / "vocab.txt")
 
     def request(self) -> dict[str, Any]:
         return self._read("run.json")["request"]
+
+    def fingerprint(self) -> str:
+        stored = self._read("run.json")
+        return fingerprint_of(stored["request"], stored.get("vocab_sha256"))
+
+    def settings(self) -> dict[str, Any] | None:
+        """The shipped preset that the run `extends`, and the user's own `settings`."""
+        return self._read("run.json").get("config")
+
+    def scores_before_extension(self) -> dict[str, float]:
+        """The final ones of the run that this one extends, if they are of the same rows."""
+        return self._read("run.json").get("extends", {}).get("scores") or {}
 
     def write_plan(self, plan: Plan, expected: Estimate) -> None:
         write_json(self.folder / "plan.json", display.plan_json(plan, expected))
@@ -186,7 +217,9 @@ class Run:
     def vocabulary(self) -> Vocabulary:
         stored = self._read("run.json")
         rules = stored_rules(stored, self.folder / "run.json")
-        return Vocabulary.read(self.folder / "vocab.txt", stored["cased"], rules)
+        vocabulary = Vocabulary.read(self.folder / "vocab.txt", stored["cased"], rules)
+        check_is_runs_own(vocabulary, self.folder)
+        return vocabulary
 
     def check_vocabulary(self, dataset: Dataset) -> None:
         check_same_vocabulary(str(self.folder), self.vocabulary(), dataset)
@@ -196,10 +229,42 @@ class Run:
         mixture = stored.get("mixture") or {"folders": [stored["shards"]], "weights": []}
         return Location(tuple(map(Path, mixture["folders"])), tuple(mixture["weights"]))
 
+    def dataset(self, moved_to: Location | None = None) -> Dataset:
+        """The shards that the run trains on, and no others."""
+        own = self.data_location()
+        location = Location(moved_to.folders, moved_to.weights or own.weights) if moved_to else own
+        if gone := [folder for folder in location.folders if not (moved_to or folder.exists())]:
+            raise UserError(
+                f"{self.folder} was trained on {gone[0]}, which is no longer there. Say where "
+                "the shards are now with --data."
+            )
+        dataset = open_dataset(location)
+        if dataset.fingerprint != self.request()["shards"]:
+            raise UserError(
+                f"The shards in {dataset.name} are not those that {self.folder} was trained on. "
+                "Give those with --data. To train on other shards, start a run with `electra "
+                f"pretrain --init-from {quoted(self.folder)} --data DIR`."
+            )
+        return dataset
+
+    def newest_checkpoint(self) -> Checkpoint | None:
+        checkpoint = self.checkpoints.newest()
+        # Those of the first release do not name their run, so they are known by their sizes.
+        if checkpoint and self.has_plan:
+            shapes = {name: values.shape for name, values in checkpoint.weights.items()}
+            if shapes != task_of(self.plan()).weight_shapes():
+                raise UserError(
+                    f"The checkpoint of step {checkpoint.progress.step:,} in {self.folder} is of "
+                    "another model than the run's. Move it out of that folder."
+                )
+        return checkpoint
+
     def trained(self) -> Checkpoint:
-        if checkpoint := self.checkpoints.newest():
+        if checkpoint := self.newest_checkpoint():
             return checkpoint
-        raise UserError(f"{self.folder} has no checkpoint yet. Let it train longer.")
+        raise UserError(
+            f"{self.folder} has no checkpoint yet. If it has stopped, run `{self.resume_command}`."
+        )
 
     def _check_belongs_to(self, request: dict[str, Any]) -> None:
         if self.folder.is_file():
@@ -214,7 +279,7 @@ class Run:
             if differences:
                 raise UserError(
                     f"{self.folder} holds another run: {'; '.join(differences)}. {_ELSEWHERE} "
-                    f"To train on from that run's weights, add --init-from {self.folder}."
+                    f"{self._how_to_go_on()}"
                 )
         elif (self.folder / "run.json").exists():
             self._read("run.json")
@@ -224,6 +289,13 @@ class Run:
                     raise UserError(
                         f"{self.folder} is not a run, and its {name} would be lost. {_ELSEWHERE}"
                     )
+
+    def _how_to_go_on(self) -> str:
+        if not self.result():
+            return f"To finish that run, use `{self.resume_command}`."
+        if self.plan().fine_tuning:
+            return f"To train on from that run's weights, add --init-from {quoted(self.folder)}."
+        return f"To train that run for longer, use `{self.extend_command()}`."
 
     def _write(self, name: str, **content: Any) -> None:
         write_json(self.folder / name, {"format_version": FORMAT_VERSION, **content})

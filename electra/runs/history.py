@@ -45,6 +45,8 @@ class History:
     launches: int = 0
     seconds: float = 0.0
     """From the first line to the last, without the stops and the start-ups that follow them."""
+    spent: float | None = None
+    """Up to the last line, with every launch's start-up. The first release did not log it."""
     written_at: float | None = None
     """The last line's timestamp."""
     diverged_at: int | None = None
@@ -68,9 +70,12 @@ class History:
             if step == dllog.PARAMETER:
                 history.parameters = history.parameters or data
                 history.launches += 1
+                history.spent = data.get("elapsed_seconds")
                 has_resumed = bool(history.lines)
                 continue
             history.seconds += passed
+            if history.spent is not None:
+                history.spent += passed
             if step == dllog.EVALUATION:
                 history.evaluations.append(Evaluation(data["step"], dllog.scores_in(data)))
             elif step == dllog.DIVERGED:
@@ -109,8 +114,3 @@ class History:
         """Held out. Phase 2 trains at another length than is scored, which raises the loss."""
         end = self.first_phase_end or math.inf
         return [each.scores["masked_lm_loss"] for each in self.evaluations if 0 < each.step <= end]
-
-    def training_loss_at(self, step: float) -> float | None:
-        """The generator's."""
-        losses = (line.masked_lm_loss for line in reversed(self.lines) if line.step <= step)
-        return loss if math.isfinite(loss := next(losses, math.nan)) else None

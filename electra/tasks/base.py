@@ -116,7 +116,7 @@ class Task(ABC):
     @abstractmethod
     def evaluator(self, data: Any, model: Evaluated) -> Evaluator | None: ...
 
-    def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:
+    def has_learnt_nothing(self, scores: Scores) -> bool:
         """Whether starting again at a lower learning rate may help."""
         return False
 

@@ -15,6 +15,7 @@ from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
 from electra.runs.folder import Run
 from electra.runs.logs import Logs
 from electra.training.monitor import Monitor
+from electra.training.schedule import steps_before_decay
 from electra.training.trainer import Callback, Step, Trainer
 
 SECONDS_BETWEEN_SAVES = 600.0
@@ -51,7 +52,7 @@ class Evaluation(Callback):
         scores = self._scores = self._evaluate()
         self._done = due
         self._write_files()
-        is_stuck = trainer.task.has_learnt_nothing(scores, self._monitor.latest)
+        is_stuck = trainer.task.has_learnt_nothing(scores)
         if trainer.module.group.broadcast_object(is_stuck and self._may_restart(), bool):
             raise OnPlateau
 
@@ -97,8 +98,13 @@ class Checkpointing(Callback):
     ) -> None:
         self._trainer, self._save_every, self._checkpoints = trainer, save_every, checkpoints
         self._age, self._saved_at, self._first_step = age, age(), trainer.global_step
+        self._is_past_peak = trainer.global_step >= self._decay_start()
 
     def on_step_end(self, step: Step) -> None:
+        # Under a time limit, the start of the decay moves, and may jump past this step.
+        if not self._is_past_peak and self._trainer.global_step >= self._decay_start():
+            self._is_past_peak = True
+            self._save(is_before_decay=True)
         by_time = self._age() - self._saved_at > SECONDS_BETWEEN_SAVES
         is_due = by_time or self._trainer.global_step % self._save_every == 0
         # Weights that give non-finite gradients must not push out the last good checkpoint.
@@ -110,16 +116,23 @@ class Checkpointing(Callback):
         if self._trainer.global_step > self._first_step:
             self._save()
 
-    def _save(self) -> None:
+    def _decay_start(self) -> int:
+        """`extend` goes on from there. It is 0 where there is nothing to keep."""
+        plan, first = self._trainer.plan, self._trainer.plan.phases[0]
+        steps = steps_before_decay(first.steps, first.warmup_steps, plan.recipe_settings)
+        return 0 if plan.fine_tuning else steps or 0
+
+    def _save(self, is_before_decay: bool = False) -> None:
         trainer, module = self._trainer, self._trainer.module
         # One such loss may be the fault of its batch, whose update was dropped.
         if not module.loss_was_finite() and module.overflow_streak() > 1:
             raise trainer.diverged()
-        self._saved_at = self._age()
+        if not is_before_decay:  # A resume does not start from that one.
+            self._saved_at = self._age()
         steps = tuple(phase.steps for phase in trainer.plan.phases)
         if self._checkpoints:
-            progress = Progress(trainer.global_step, self._saved_at, steps)
-            self._checkpoints.save(Checkpoint(progress, module.state()))
+            progress = Progress(trainer.global_step, self._age(), steps)
+            self._checkpoints.save(Checkpoint(progress, module.state()), is_before_decay)
 
 
 class TimeLimit(Callback):

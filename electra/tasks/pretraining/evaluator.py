@@ -16,7 +16,7 @@ import numpy as np
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware
-from electra.config.plan import Plan
+from electra.config.plan import TRAINING_ROWS_SCORED, Plan
 from electra.data.dataset import Dataset, Source
 from electra.data.eval_sets import open_eval_set
 from electra.data.hashing import hash_together, uniform
@@ -32,6 +32,7 @@ from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated
 from electra.tasks.pretraining import metrics
 from electra.tasks.pretraining.loss import ElectraLoss, detect, detection_histogram
+from electra.tasks.pretraining.verdict import TRAINING_LOSS
 
 MASK_PROB = 0.15
 TOKENS_AT_ONCE = 2_048
@@ -50,8 +51,12 @@ class Probe(NamedTuple):
 class HeldOut:
     """Masked rows, and the same rows with the masked tokens drawn from the unigram distribution."""
 
-    def __init__(self, source: Source, seq_len: int, most_rows: int | None = None) -> None:
+    def __init__(
+        self, source: Source, seq_len: int, most_rows: int | None = None, of_training: bool = False
+    ) -> None:
+        """`of_training` takes training rows instead, which show how much was learnt by heart."""
         self.name, self.share, dataset = source
+        self.source, self.of_training = source, of_training
         self.vocabulary = vocabulary = dataset.vocabulary()
         if not (rows := dataset.held_out_rows(seq_len)):
             raise UserError(
@@ -59,7 +64,9 @@ class HeldOut:
                 f"least two documents with `data_prep build --seq-len {seq_len}`."
             )
         count = min(most_rows or len(rows), len(rows))
-        ids = ShuffledRows(rows, hash_together(_ORDER)).read(0, count)
+        key = hash_together(_ORDER)
+        order = dataset.train_rows(seq_len, key) if of_training else ShuffledRows(rows, key)
+        ids = order.read(0, count)
         self.rows, self.seq_len = ids.shape
         keys = hash_together(_MASKS, np.arange(len(ids)))
         # Every chosen position is hidden, or copying would beat the unigram loss.
@@ -84,12 +91,20 @@ def held_out_sets(dataset: Dataset, seq_len: int, most_rows: int | None = None) 
     return [HeldOut(source, seq_len, rows) for source in sources or dataset.sources()]
 
 
+def training_samples(held_out: Sequence[HeldOut]) -> list[HeldOut]:
+    """Training rows of the same sources, masked alike."""
+    return [
+        HeldOut(each.source, each.seq_len, math.ceil(TRAINING_ROWS_SCORED * each.rows), True)
+        for each in held_out
+    ]
+
+
 def planned_eval_sets(plan: Plan, group: ProcessGroup) -> Iterator[HeldOut]:
     """Those that every rank can still open."""
     for planned in plan.eval_sets:
         source = open_eval_set(planned)
         if group.all_gather(source is not None).all() and source:
-            yield HeldOut(source, plan.phases[0].seq_len, plan.evaluation_rows)
+            yield HeldOut(source, plan.scored_seq_len, plan.evaluation_rows)
         else:
             warn(f"{planned.folder} is gone or was rebuilt, so it is no longer scored.")
 
@@ -106,13 +121,11 @@ class ElectraEvaluator:
     def __call__(self) -> dict[str, float]:
         """The run's own scores weigh each source by its share."""
         totals = {each: self._totals(each) for each in self._sets}
-        first = next(iter(totals))
-        shares = [each.share for each in totals]
-        mixed = {
-            name: np.average([sums[name] for sums in totals.values()], axis=0, weights=shares)
-            for name in totals[first]
-        }
-        return _scores(mixed) | {
+        training = {each: totals.pop(each) for each in self._sets if each.of_training}
+        scores = _scores(_mixed(totals))
+        if training:
+            scores[TRAINING_LOSS] = _scores(_mixed(training))["masked_lm_loss"]
+        return scores | {
             f"{each.name}/{name}": score
             for each, sums in totals.items()
             for name, score in _scores(sums).items()
@@ -174,6 +187,14 @@ class ElectraEvaluator:
             "suspicion": tf.sigmoid(outcome.logits),
             "probe": detection_histogram(logits, replaced, probe.token_weights),
         }
+
+
+def _mixed(totals: Mapping[HeldOut, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    shares, parts = [each.share for each in totals], list(totals.values())
+    return {
+        name: np.average([sums[name] for sums in parts], axis=0, weights=shares)
+        for name in parts[0]
+    }
 
 
 def _scores(totals: Mapping[str, np.ndarray]) -> dict[str, float]:

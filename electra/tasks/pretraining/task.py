@@ -17,7 +17,12 @@ from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated, Export, Scores
 from electra.tasks.pretraining import metrics, verdict
 from electra.tasks.pretraining.base import PretrainTask
-from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets, planned_eval_sets
+from electra.tasks.pretraining.evaluator import (
+    ElectraEvaluator,
+    held_out_sets,
+    planned_eval_sets,
+    training_samples,
+)
 from electra.tasks.pretraining.loss import ElectraLoss
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
@@ -62,12 +67,13 @@ class Pretraining(PretrainTask):
         return metrics.training_metrics(sums, updates)
 
     def evaluator(self, data: Dataset, model: Evaluated) -> ElectraEvaluator:
-        held_out = held_out_sets(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
+        held_out = held_out_sets(data, self.plan.scored_seq_len, self.plan.evaluation_rows)
+        held_out += training_samples(held_out)
         held_out += planned_eval_sets(self.plan, model.group)
         return ElectraEvaluator(self.plan, held_out, model)
 
-    def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:
-        return verdict.on_plateau(scores, training_metrics.get("masked_lm_loss"))
+    def has_learnt_nothing(self, scores: Scores) -> bool:
+        return verdict.on_plateau(scores)
 
     def exports(self, weights: Mapping[str, np.ndarray]) -> dict[str, Export]:
         kept = {name: values for name, values in weights.items() if layout.is_exported(name)}

@@ -10,18 +10,20 @@ PLATEAU_GAIN = 0.15
 CHANCE_AUC = 0.6
 OVERFIT_RISE = 0.1
 OVERFIT_GAP = 1.0
-"""Training's loss is up to about 0.8 lower anyway, since some of its positions are not hidden."""
+"""A few held-out documents can be harder than the training text by half of this."""
+TRAINING_LOSS = "training_text_loss"
+"""The generator's on training rows, masked as the held-out ones are. Older runs lack it."""
 
 
-def on_plateau(scores: Scores, training_loss: float | None) -> bool:
+def on_plateau(scores: Scores) -> bool:
     """A run that has learnt its training text by heart scores as badly, but is not on it."""
     gain = scores["unigram_loss"] - scores["masked_lm_loss"]
     has_learnt_nothing = gain < PLATEAU_GAIN and scores["probe_auc"] < CHANCE_AUC
-    return has_learnt_nothing and _gap(scores, training_loss) <= OVERFIT_GAP
+    return has_learnt_nothing and _gap(scores) <= OVERFIT_GAP
 
 
-def _gap(scores: Scores, training_loss: float | None) -> float:
-    return 0.0 if training_loss is None else scores["masked_lm_loss"] - training_loss
+def _gap(scores: Scores) -> float:
+    return scores["masked_lm_loss"] - scores.get(TRAINING_LOSS, scores["masked_lm_loss"])
 
 
 def one_line(scores: Scores) -> str:
@@ -82,16 +84,14 @@ def baselines_beaten(scores: Scores) -> list[bool]:
     return [gain >= PLATEAU_GAIN, ranks, ranks and _is_precise(scores)]
 
 
-def findings(
-    scores: Scores, earlier_losses: Sequence[float], training_loss: float | None
-) -> Findings:
+def findings(scores: Scores, earlier_losses: Sequence[float]) -> Findings:
     """`earlier_losses` are the run's held-out generator losses, on the same rows each time."""
-    overfitting = _overfitting(earlier_losses, _gap(scores, training_loss))
+    overfitting = _overfitting(earlier_losses, _gap(scores))
     gain = scores["unigram_loss"] - scores["masked_lm_loss"]
-    if on_plateau(scores, training_loss) and not overfitting:
+    if on_plateau(scores) and not overfitting:
         generator = Finding(
             "The run is on the plateau: it has learnt little beyond token frequencies.",
-            "Train on more tokens, or lower the rate with --set learning_rate=RATE.",
+            "Train on more tokens, or start again with a lower --set learning_rate=RATE.",
         )
     elif gain > 0:
         generator = Finding(f"The generator beats the unigram loss by {gain:.2f}.")
@@ -100,17 +100,15 @@ def findings(
     return Findings(generator, overfitting, Finding(f"The discriminator {_detection(scores)}."))
 
 
-def verdict(
-    scores: Scores, earlier_losses: Sequence[float], training_loss: float | None
-) -> Iterator[str]:
-    return findings(scores, earlier_losses, training_loss).sentences()
+def verdict(scores: Scores, earlier_losses: Sequence[float]) -> Iterator[str]:
+    return findings(scores, earlier_losses).sentences()
 
 
 def _overfitting(losses: Sequence[float], gap: float) -> Finding | None:
     if losses and (rise := losses[-1] - min(losses)) > OVERFIT_RISE:
         evidence = f"has risen {rise:.2f} from its best"
     elif gap > OVERFIT_GAP:
-        evidence = f"is {gap:.2f} above its training loss"
+        evidence = f"is {gap:.2f} above its loss on training text"
     else:
         return None
     return Finding(

@@ -10,9 +10,10 @@ import tensorflow as tf
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware, gpu
 from electra.config.presets import load_config
-from electra.distributed.backends import choose_backend
+from electra.distributed.backends import choose_backend, connect
 from electra.distributed.process_group import ProcessGroup
 from electra.distributed.rank_info import RankInfo, find_rank_info, gpu_at
+from electra.distributed.rendezvous import listen
 from electra.planning.estimate import estimate
 from electra.planning.planner import plan_budget
 from electra.runtime.devices import gpu_of_each_worker, parse_devices, usable_gpus
@@ -37,6 +38,10 @@ def place_of(variables):
         (f"{SLURM} SLURM_STEP_NODELIST=n[07-09],x", RankInfo(9, 16, 1, "srun", ("n07", 20_033))),
         (f"{SLURM} SLURM_STEP_NODELIST=n07", RankInfo(9, 16, 1, "srun", ("127.0.0.1", 20_033))),
         (f"{SLURM} HOROVOD_RANK=1 HOROVOD_SIZE=2", RankInfo(1, 2, 0, "horovodrun", None)),
+        (
+            "RANK=1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=a",
+            RankInfo(1, 2, 0, "WORLD_SIZE", ("127.0.0.1", 29_500)),
+        ),
         (
             "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=7",
             RankInfo(1, 2, 0, "WORLD_SIZE", ("a", 7)),
@@ -122,3 +127,23 @@ def test_a_horovod_without_nccl_serves_only_cpus(gpus, nccl, engine, monkeypatch
     if engine == "tf":
         with pytest.raises(UserError, match="no NCCL"):
             choose_backend("horovod", OWN)
+
+
+def test_under_mpirun_a_horovod_without_mpi_is_never_left_to_be_a_job_of_one(monkeypatch):
+    built = SimpleNamespace(gloo_built=lambda: True, mpi_built=lambda: False)
+    for name in ("horovod", "horovod.tensorflow"):
+        monkeypatch.setitem(sys.modules, name, built)
+    alone = RankInfo(1, 2, 1, "mpirun", None)
+    for asked in (None, "horovod"):
+        with pytest.raises(UserError, match="without MPI.*mpirun -x MASTER_ADDR"):
+            choose_backend(asked, alone)
+    assert choose_backend(None, RankInfo(1, 2, 1, "mpirun", ("127.0.0.1", 1))) == "horovod"
+    vars(built).update(mpi_built=lambda: True, init=lambda: None, size=lambda: 1)
+    with pytest.raises(UserError, match="started 2 workers, but Horovod found 1"):
+        connect(alone, None)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+def test_workers_that_name_this_host_meet_on_loopback(host):
+    with listen(host, 0) as server:
+        assert server.getsockname()[0] == "127.0.0.1"

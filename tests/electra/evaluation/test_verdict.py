@@ -24,5 +24,6 @@ LEARNT = {"masked_lm_loss": 5.0, "unigram_loss": 7.0, "probe_auc": 0.85, "disc_p
     ],
 )
 def test_the_verdict_says_it_in_words(changes, history, training_loss, said, unsaid):
-    words = " ".join(verdict(LEARNT | changes, history, training_loss))
+    alike = {"training_text_loss": training_loss} if training_loss else {}
+    words = " ".join(verdict(LEARNT | changes | alike, history))
     assert re.search(said, words) and unsaid not in words

@@ -102,7 +102,7 @@ def new_run(shards, micro_preset):
     def new(name="run"):
         run = Run(Path(name))
         run.folder.mkdir(parents=True)
-        run.begin(describe_request(config, budget, dataset), dataset)
+        run.begin(describe_request(config, budget, dataset), dataset, config)
         run.write_plan(plan, estimate(plan, config, hardware))
         content = json.loads((run.folder / "plan.json").read_text()) | {"seconds": ETA}
         content["phases"][0]["seconds"] = STEPS * STEP_SECONDS

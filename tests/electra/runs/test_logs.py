@@ -12,13 +12,13 @@ from electra.runs.logs import Logs
 from tests.electra.support import log_records, training_lines
 
 
-def write_history(start, steps, wandb=None):
+def write_history(start, steps, wandb=None, has_failed=False):
     logs = Logs(Run(Path()), start, {"seed": 7}, wandb)
     for step in steps:
         logs.training(step, {"total_loss": 100.0 * start + step})
         logs.evaluation(step, {"probe_auc": 0.5})
     logs.summary(seconds=1.0)
-    logs.close()
+    logs.close(has_failed)
 
 
 def test_lines_have_dlloggers_keys_in_its_order():
@@ -66,6 +66,16 @@ def test_nvidias_package_is_used_where_it_can_be_imported(monkeypatch):
     package.JSONStreamBackend.assert_called_once_with(
         package.Verbosity.VERBOSE, "x.log", append=True
     )
+
+
+def test_weights_and_biases_has_one_id_for_a_history_and_learns_of_a_failure(monkeypatch):
+    wandb = MagicMock()
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    for start, has_failed in ((0, False), (1, True), (0, False)):
+        write_history(start, [start + 1], "trial", has_failed)
+    first, resumed, afresh = (call.kwargs["id"] for call in wandb.init.call_args_list)
+    assert first == resumed != afresh
+    assert [c.kwargs["exit_code"] for c in wandb.init().finish.call_args_list] == [0, 1, 0]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

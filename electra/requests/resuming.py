@@ -1,0 +1,185 @@
+"""Requests that need only a run's folder: to resume it, and to extend it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from data_prep.common.errors import UserError, quoted
+from data_prep.manifest.schema import fingerprint_of
+from electra.clock import command_start
+from electra.config import library
+from electra.config.hardware import Hardware
+from electra.config.plan import Budget, Plan
+from electra.config.presets import load_config, usual_key
+from electra.config.schema import Config, Job
+from electra.data.dataset import Dataset, Location
+from electra.hub.starting_weights import starting_weights
+from electra.model.init import Arrays
+from electra.planning.extension import plan_extension
+from electra.requests.training import TrainOptions, TrainRequest
+from electra.runs.checkpoints import Checkpoint, Progress
+from electra.runs.folder import MAY_CHANGE, Run
+from electra.runs.wandb_run import wandb_project_of
+from electra.training.train_module import METRICS
+
+
+def resume_request(
+    folder: Path,
+    settings: Mapping[str, Any],
+    data: Location | None,
+    options: TrainOptions,
+    started: float,
+) -> TrainRequest:
+    """`data` says where the shards are, if they have moved."""
+    run = Run.existing(folder)
+    project = options.wandb_project or (None if run.result() else wandb_project_of(run))
+    options = replace(options, out=folder, wandb_project=project)
+    return ResumeRequest(_config_of(run, settings), data, options, started)
+
+
+def extend_request(
+    folder: Path,
+    budget: Budget | None,
+    settings: Mapping[str, Any],
+    data: Location | None,
+    options: TrainOptions,
+    started: float,
+) -> TrainRequest:
+    run = Run.existing(folder)
+    if run.plan().fine_tuning:
+        raise UserError(
+            f"{folder} is a fine-tuning run, and `extend` is for pretraining. Run `electra "
+            "finetune` again with more --epochs and another --out."
+        )
+    if not run.result():
+        raise UserError(f"{folder} has not finished. Finish it with `{run.resume_command}`.")
+    if not budget:
+        raise UserError(
+            "Say how much more to train, with --steps, --tokens, --epochs or --time, as in "
+            f"`{run.extend_command()}`."
+        )
+    unit = "seconds" if budget.unit == "time" else budget.unit
+    beside = folder if folder.name not in ("", "..") else folder.resolve()
+    out = options.out or beside.with_name(f"{beside.name}-plus-{budget.amount:.15g}-{unit}")
+    if out.resolve() == folder.resolve():
+        raise UserError(f"An extension leaves {folder} as it is. Give --out another folder.")
+    options = replace(options, out=out)
+    return ExtendRequest(_config_of(run, settings), folder, budget, data, options, started)
+
+
+@dataclass(frozen=True)
+class ResumeRequest:
+    config: Config
+    data: Location | None
+    options: TrainOptions
+    started: float = field(default_factory=command_start)
+
+    def prepare(self) -> "ResumeSetup":
+        assert self.options.out
+        return ResumeSetup(Run(self.options.out), self.data)
+
+
+class ResumeSetup:
+    def __init__(self, run: Run, moved_to: Location | None) -> None:
+        self._run, self.identity = run, run.request()
+        if not run.result():  # A finished run needs its shards no longer.
+            self.data = run.dataset(moved_to)
+            self.source = self.data.name
+
+    def plan(self, hardware: Hardware) -> Plan:
+        return self._run.plan()
+
+    def begin(self, run: Run) -> None:
+        """It has begun."""
+
+    def initial_weights(self, plan: Plan) -> Arrays:
+        if plan.from_step is not None:
+            raise _lost_start(self._run)
+        return starting_weights(plan, self.data, self.identity.get("init_from"))
+
+
+@dataclass(frozen=True)
+class ExtendRequest:
+    config: Config
+    parent: Path
+    budget: Budget
+    data: Location | None
+    options: TrainOptions
+    started: float = field(default_factory=command_start)
+
+    def prepare(self) -> "ExtendSetup":
+        return ExtendSetup(self)
+
+
+class ExtendSetup:
+    def __init__(self, request: ExtendRequest) -> None:
+        self._request, self._parent = request, Run(request.parent)
+        self._result = self._parent.result() or {}
+        self.data: Dataset = self._parent.dataset(request.data)
+        self.source, asked, budget = self.data.name, self._parent.request(), request.budget
+        self.identity = {
+            **{key: value for key, value in asked.items() if not key.startswith("--")},
+            "extends": fingerprint_of(asked, self._result),
+            f"--{budget.unit}": budget.amount,
+        }
+
+    def plan(self, hardware: Hardware) -> Plan:
+        parent, seconds = self._parent, self._result["seconds"]
+        before_decay = parent.checkpoints.before_decay()
+        decay_step = before_decay.progress.step if before_decay else None
+        plan = plan_extension(
+            parent.plan(), self.data.stats(), self._request.budget, seconds, decay_step
+        )
+        self._start = before_decay if before_decay and plan.from_step == decay_step else None
+        self._start = self._start or parent.trained()
+        if self._start.progress.step != plan.from_step:
+            export = quoted(parent.export / "discriminator")
+            raise UserError(
+                f"The last checkpoint of {parent.folder} is gone. Restore it, or go on from its "
+                f"export with `electra pretrain --init-from {export}`."
+            )
+        return plan
+
+    def begin(self, run: Run) -> None:
+        """The parent's state becomes the checkpoint of step 0, so the run needs it no longer."""
+        assert self._start
+        parent = {"run": str(self._parent.folder.resolve()), "scores": self._result.get("scores")}
+        if self._parent.plan().evaluation_seq_len is None:  # It was scored on other rows.
+            parent["scores"] = None
+        run.begin(self.identity, self.data, self._request.config, extends=parent)
+        state = {k: v for k, v in self._start.state.items() if not k.startswith(f"{METRICS}/")}
+        self._start = None
+        run.checkpoints.save(Checkpoint(Progress(), state))
+        run.checkpoints.wait()
+
+    def initial_weights(self, plan: Plan) -> Arrays:
+        raise _lost_start(self._request.options.run_for(self.identity))
+
+
+def _lost_start(run: Run) -> UserError:
+    return UserError(
+        f"{run.folder} is an extension whose checkpoints are gone. Run `electra extend` again, "
+        "with another --out."
+    )
+
+
+def _config_of(run: Run, changes: Mapping[str, Any]) -> Config:
+    """The run's own settings. Its plan has all that decides what it learns."""
+    for key in changes:
+        if usual_key(key).rpartition(".")[2] not in MAY_CHANGE:
+            raise UserError(
+                f"A run keeps its {key}. Only these may change: {', '.join(sorted(MAY_CHANGE))}. "
+                f"For others, start a run with `electra pretrain --init-from {quoted(run.folder)}`."
+            )
+    request = run.request()
+    name, kept = request["preset"], run.settings()
+    if not kept:  # The first release kept only the settings that a resume must repeat.
+        kept = {
+            "extends": name if name in library.names("preset") else "base",
+            "settings": {f.name: request[f.name] for f in fields(Job) if f.name in request},
+        }
+    # A general key, such as `micro_batch`, must win over the phases' own that were kept.
+    changed = load_config("base", changes).asked
+    start = {"init_from": request["init_from"]} if "init_from" in request else {}
+    return load_config(kept["extends"], kept["settings"] | start | changed, name)
