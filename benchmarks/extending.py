@@ -1,8 +1,8 @@
 """Score a run, and its extensions by several budgets. Each prints a JSON line.
 
-    python benchmarks/extending.py SHARDS FOLDER --steps 200 --more 20 100 200 400
+    python benchmarks/extending.py SHARDS FOLDER --tokens 4e5 --more 4e4 1.6e5 4e5
 
-The runs are kept in FOLDER. Scores are of 512 held-out rows, and the same rows for every run.
+The runs are kept in FOLDER. Scores are of 256 held-out rows, and the same rows for every run.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from electra.cli import main as electra
 def show(run: Path, *words: object) -> None:
     """In this process, so that TensorFlow is loaded once."""
     assert electra([*map(str, words), "--out", str(run)]) == 0
-    plan, scores = json.loads((run / "plan.json").read_text()), api.evaluate(run, rows=512).scores
+    plan, scores = json.loads((run / "plan.json").read_text()), api.evaluate(run, rows=256).scores
     line = {key: round(scores[key], 3) for key in ("masked_lm_loss", "probe_auc")}
     line |= {key: plan[key] for key in ("from_step", "rate_share")}
     seconds = {"eta": plan["seconds"], "took": api.status(run).elapsed_seconds}
@@ -29,14 +29,14 @@ def main() -> None:
     )
     parser.add_argument("shards", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--more", type=int, nargs="+", default=[20, 100, 200])
+    parser.add_argument("--tokens", default="4e5")
+    parser.add_argument("--more", nargs="+", default=["4e4", "1.6e5", "4e5"])
     args = parser.parse_args()
 
     first = args.folder / "first"
-    show(first, "pretrain", "tiny", "--data", args.shards, "--steps", args.steps)
-    for steps in args.more:
-        show(args.folder / f"plus-{steps}", "extend", first, "--steps", steps)
+    show(first, "pretrain", "tiny", "--data", args.shards, "--tokens", args.tokens)
+    for tokens in args.more:
+        show(args.folder / f"plus-{tokens}", "extend", first, "--tokens", tokens)
 
 
 if __name__ == "__main__":

@@ -104,6 +104,16 @@ def test_an_unfinished_run_resumes_to_the_weights_that_the_release_reached(elect
     assert loss == pytest.approx(scores["masked_lm_loss"], abs=1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
+def test_a_run_of_the_release_resumes_by_its_folder_and_is_extended(electra, released):
+    Path("micro.toml").unlink()
+    assert electra("resume", "unfinished")[0] == 0
+    assert_same_weights("unfinished", released / "run")
+    code, out, _ = electra("extend", "run", "--epochs", "0.1")
+    assert code == 0 and "starts from the last step" in out and "Finished" in out
+
+
 def test_the_run_exports_as_it_did_and_its_export_opens(electra, released):
     assert electra("export", "run")[0] == 0
     for role in ("discriminator", "generator"):

@@ -30,6 +30,7 @@ from electra.runs.folder import Run
 from electra.tasks.pretraining.evaluator import held_out_sets
 from electra.training import callbacks, monitor
 from electra.training.train_module import TrainModule
+from electra.units import format_duration
 from tests.electra.support import log_records, training_lines
 
 LOSSES = ("total_loss", "masked_lm_loss", "disc_loss", "learning_rate", "tokens_seen")
@@ -91,8 +92,11 @@ def test_a_stop_a_signal_and_a_damaged_checkpoint_change_nothing(
     newest = folder / "checkpoints/step-00000047.safetensors"
     newest.write_bytes(newest.read_bytes()[:-100])
 
-    status, out, err = electra(*command)
+    status, out, err = electra("resume", folder)
     assert status == 0 and "Resuming from step 45" in out and newest.name in err
+    spent = json.loads(electra("status", folder, "--json")[1])["elapsed_seconds"]
+    assert f"Finished 60 steps in {format_duration(spent)}." in out
+    assert Run(folder).checkpoints.before_decay().progress.step == 28
     unbroken = finished.trained().state
     for name, values in Run(folder).trained().state.items():
         assert (values == unbroken[name]).all(), name
@@ -123,7 +127,7 @@ def test_a_finished_run_says_so_and_can_be_trained_on(electra, command, finished
     assert status == 0 and "already complete at step 60" in out
 
     status, _, err = electra(*command, "--out", finished.folder, "--set", "phase1.steps=90")
-    assert status == 1 and "40 there and 90 here" in err and "--init-from" in err
+    assert status == 1 and "40 there and 90 here" in err and "electra extend" in err
     assert contents(finished.folder) == before
 
     further = "--out", "more", "--stop-after", 1, "--set", "learning_rate=1e-9"

@@ -135,7 +135,7 @@ def test_under_mpirun_a_horovod_without_mpi_is_never_left_to_be_a_job_of_one(mon
         monkeypatch.setitem(sys.modules, name, built)
     alone = RankInfo(1, 2, 1, "mpirun", None)
     for asked in (None, "horovod"):
-        with pytest.raises(UserError, match="without MPI.*mpirun -x MASTER_ADDR"):
+        with pytest.raises(UserError, match=r"without MPI.*mpirun -x MASTER_ADDR"):
             choose_backend(asked, alone)
     assert choose_backend(None, RankInfo(1, 2, 1, "mpirun", ("127.0.0.1", 1))) == "horovod"
     vars(built).update(mpi_built=lambda: True, init=lambda: None, size=lambda: 1)
