@@ -25,6 +25,8 @@ from tests.electra.models import save_model, write_questions, write_reviews
 from tests.electra.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+HOW_TO_PAGES = sorted(ROOT.glob("docs/how-to/*.md"))
+"""Their commands build on each other, so test_how_to.py runs each as a whole."""
 PROGRAMS = {"data_prep": data_prep, "electra": electra}
 STANDS_FOR = {
     "scripts/run_pretraining.sh": ["electra", "launch"],
@@ -216,7 +218,7 @@ def test_other_scripts_exist_and_know_their_flags():
             assert all(flag in source or flag in passed_on for flag in flags), words
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + HOW_TO_PAGES, ids=lambda page: page.name)
 def test_commands_and_links_in_the_prose(page, capsys):
     prose = FENCED.sub("", page.read_text())
     for program, rest in re.findall(r"`(electra|data_prep) ([a-z][^`]*)`", prose):
