@@ -1,46 +1,66 @@
-"""Set `plan --measure` and a run's own ETAs beside the time that the run took.
+"""Set a run's first ETA, and its range, beside the time that the run took.
 
-    python benchmarks/eta.py tiny --data SHARDS --tokens 5e6
+    python benchmarks/eta.py --runs 5 --busy -- pretrain tiny --data SHARDS --tokens 5e5
 
-The arguments are those of `electra plan`. Every time counts from the command's start to its exit.
+After `--` comes any command of `electra` that trains, without `--out`. A time counts from the
+moment that the ETA is printed, which is after the start-up, to the command's exit.
 """
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from electra.runs.dllog import training_records
+from electra.units import parse_duration
 
-ELECTRA = sys.executable, "-m", "electra"
+COMPETITOR = "import numpy\nx = numpy.ones((512, 512))\nwhile True: x @ x"
 
 
-def logged_etas(run: Path, ended: float) -> list[tuple[float, float]]:
-    """For each training line, the seconds that it said were left, and those that were."""
-    return [
-        (record["data"]["eta_seconds"], ended - float(record["timestamp"]))
-        for record in training_records(run / "dllogger.log")
-    ]
+@contextmanager
+def competing_process() -> Iterator[None]:
+    """Matrix products, on the cores that the run may use."""
+    with subprocess.Popen([sys.executable, "-c", COMPETITOR]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def timed_run(words: list[str]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "electra", *words, "--out", Path(folder, "run")]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            assert process.stdout
+            line = next(line for line in process.stdout if line.startswith("ETA "))
+            printed = time.monotonic()
+            process.communicate()
+        took = time.monotonic() - printed
+    if process.returncode:
+        sys.exit(process.returncode)
+    eta = line.removeprefix("ETA ").partition(" on ")[0]
+    shown = eta, *line.strip().rpartition("likely ")[2].split(" to ")
+    said, low, high = (parse_duration(each.replace(" ", ""), "The ETA") for each in shown)
+    return {"took": round(took, 1), "eta": said, "low": low, "high": high}
 
 
 def main() -> None:
-    words = sys.argv[1:]
-    if not words or words[0].startswith("-"):
-        sys.exit(__doc__)
-    planned = json.loads(subprocess.check_output([*ELECTRA, "plan", *words, "--measure", "--json"]))
-    with tempfile.TemporaryDirectory() as folder:
-        run, started = Path(folder, "run"), time.time()
-        subprocess.run([*ELECTRA, "pretrain", *words, "--out", run], check=True)
-        took = time.time() - started
-        first = json.loads((run / "plan.json").read_text())["seconds"]
-        errors = [(said - left) / took for said, left in logged_etas(run, started + took)]
-
-    print(f"\nThe run took {took:.1f} s.")
-    print(f"plan --measure: {planned['seconds']:.1f} s, {planned['seconds'] / took - 1:+.1%}")
-    print(f"The first ETA:  {first:.1f} s, {first / took - 1:+.1%}")
-    print(f"The log's ETAs: from {min(errors):+.1%} to {max(errors):+.1%} of the run's length")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("words", nargs="+")
+    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--busy", action="store_true", help="run beside a competing process")
+    args = parser.parse_args()
+    for _ in range(args.runs):
+        with competing_process() if args.busy else nullcontext():
+            run = timed_run(args.words)
+        error, holds = run["eta"] / run["took"] - 1, run["low"] <= run["took"] <= run["high"]
+        print(json.dumps(run | {"error": round(error, 3), "in_range": holds}), flush=True)
 
 
 if __name__ == "__main__":

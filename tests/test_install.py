@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import ROOT
+from tests.electra.models import write_reviews
 
 pytestmark = pytest.mark.slow
 
@@ -23,15 +25,19 @@ def run(*command):
 
 @pytest.fixture(params=["wheel", "git"])
 def commands(request, workdir):
-    """The folder of the installed commands. A git URL gives the last commit."""
+    """The folder of the installed commands.
+
+    A git URL gives the last commit, and gets the lowest TensorFlow that the project allows.
+    """
     run(sys.executable, "-m", "venv", "env")
     folder = workdir / "env/bin"
     if request.param == "wheel":
         run(folder / "pip", "wheel", "--no-deps", "--wheel-dir", "dist", ROOT)
-        (source,) = Path("dist").glob("*.whl")
+        sources = list(Path("dist").glob("*.whl"))
     else:
-        source = f"git+{ROOT.as_uri()}"
-    run(folder / "pip", "install", "--no-compile", source)
+        lowest = re.search(r'"tensorflow>=([\d.]+)', (ROOT / "pyproject.toml").read_text())[1]
+        sources = [f"git+{ROOT.as_uri()}", f"tensorflow=={lowest}.*"]
+    run(folder / "pip", "install", "--no-compile", *sources)
     yield folder
     shutil.rmtree(workdir / "env")
 
@@ -48,7 +54,12 @@ def test_the_demo_and_the_three_steps_run(commands, workdir):
     assert Path(dump).is_relative_to(workdir) and any(workdir.glob("env/**/electra/py.typed"))
     run(data_prep, "subset", dump, "--pages", "10")
     run(data_prep, "build", "--vocab", "train:500", "--seq-len", "32")
-    run(electra, "pretrain", "tiny", "--steps", "4", "--out", "steps")
+    run(electra, "pretrain", "tiny", "--steps", "4", "--out", "steps", "--stop-after", "2")
+    assert "Resuming from step 2" in run(electra, "resume", "steps")
+    write_reviews("reviews.csv", 32)
+    options = "--train", "reviews.csv", "--init-from", "steps", "--steps", "2", "--out", "tuned"
+    run(electra, "finetune", "classify", *options)
+    assert Path("tuned/export/model.safetensors").exists()
 
     for name in ("demo", "steps"):
         assert json.loads(run(electra, "status", name, "--json"))["state"] == "finished"

@@ -28,6 +28,7 @@ POSITION_AMPLITUDE = 0.3
 WORD_DEVIATION = 0.05
 NEIGHBOUR_OFFSETS = (-1, 1, -2, 2)
 EQUAL_TOKEN_SCORE = 10.0
+SEGMENT_AMPLITUDE = 0.75
 GENERATOR_HEAD_GAIN = 0.5
 DETECTOR_WEIGHT = 0.5
 """Over the square root of the width."""
@@ -39,6 +40,7 @@ MOST_COUNTED_CHANNELS = 240
 """Further directions of the counts are mostly noise, and cost time."""
 
 _POSITION = slice(POSITION_CHANNELS)
+_SEGMENT = -1
 _GENERATOR_HEAD_GAIN = "generator.generator_predictions.LayerNorm.weight"
 
 
@@ -56,6 +58,7 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
             _aim_heads_at_neighbours(weights, role, network, network.heads - matches)
             if matches:
                 _aim_last_head_at_equal_tokens(weights, role, network, seed)
+                _mark_matches(weights, role)
         _start_outputs_at_base_rates(weights, token_counts, recipe.mask_prob)
     if recipe.embeddings == "disentangled":
         for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
@@ -167,9 +170,30 @@ def _aim_last_head_at_equal_tokens(weights: Arrays, role: str, network: Network,
     matrix = np.random.default_rng(seed).standard_normal((head_size, words)) / words**0.5
     # A token's score with itself then does not depend on the head's size.
     matrix *= (EQUAL_TOKEN_SCORE / head_size**0.5) ** 0.5
+    matrix[:, _SEGMENT] = 0
     for part in ("query", "key"):
         rows = weights[f"{role}.{layout.layer_name(0)}.attention.self.{part}.weight"][-head_size:]
         rows[:, _POSITION], rows[:, POSITION_CHANNELS:] = 0, matrix
+
+
+def _mark_matches(weights: Arrays, role: str) -> None:
+    """The last channel holds the segment, and the equal-token head subtracts its mean from it.
+
+    What is left is zero, unless the token is in the other segment too. Learning this from nothing
+    takes a thousand updates or so, and sometimes fails.
+    """
+    if (segments := weights.get(f"{role}.{layout.SEGMENT_TABLE}")) is None:
+        return  # It is shared with the generator.
+    segments[:, _SEGMENT] = -SEGMENT_AMPLITUDE, SEGMENT_AMPLITUDE
+    attention = f"{role}.{layout.layer_name(0)}.attention"
+    value, output = (
+        weights[f"{attention}.{part}.weight"] for part in ("self.value", "output.dense")
+    )
+    value[-1] = output[_SEGMENT] = output[:, -1] = 0
+    value[-1, _SEGMENT], output[_SEGMENT, -1] = 1, -1
+    if (projection := weights.get(f"{role}.{layout.PROJECTION}.weight")) is not None:
+        projection[_SEGMENT] = projection[:, _SEGMENT] = 0
+        projection[_SEGMENT, _SEGMENT] = 1
 
 
 def neighbour_offsets(layer: int, heads: int) -> list[int]:
