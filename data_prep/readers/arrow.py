@@ -64,9 +64,14 @@ class ArrowReader(TableReader):
 
     def whole_rows(self, source: Source) -> Iterator[list[dict[str, Any]]]:
         """Some rows at a time, with every column."""
+        yield from (batch.to_pylist() for batch in self.whole_batches(source))
+
+    def whole_batches(self, source: Source) -> Iterator[Any]:
         with source.open_binary() as file, _faults(source.name, self.description):
             schema, scan = self.open(file, source)
-            yield from (batch.to_pylist() for batch in scan(schema.names))
+            for batch in scan(schema.names):
+                batch.validate(full=True)
+                yield batch.replace_schema_metadata(schema.metadata)
 
     def _choose(self, name: str, types: dict[str, Any], scan: Scan) -> None:
         sample: list[dict[str, Any]] = []

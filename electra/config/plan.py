@@ -92,6 +92,13 @@ class FinetuneConfig:
     pairs: bool | None = None
     answering: QAConfig = QAConfig()
     layer_decay: float = 1.0
+    text_columns: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
+    """Of a user's own training file."""
+    threshold: float = 0.5
+    """The probability from which a text has a label, where it may have several."""
+    keeps_best: bool = False
+    """Whether the model is that of the best evaluation, and not of the last step."""
 
 
 @dataclass(frozen=True)

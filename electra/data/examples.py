@@ -20,7 +20,7 @@ class Examples(NamedTuple):
     first_lengths: np.ndarray
     """Up to and with the first [SEP]."""
     targets: np.ndarray
-    """Two numbers for each: a class or a score, twice, or an answer's first and last position."""
+    """Two numbers or more for each, which the head gives a meaning. A single one stands twice."""
     token_targets: np.ndarray = np.zeros(0, np.int32)
     """For a task that labels tokens: a class for each of `ids`, or `NO_TARGET`."""
 
@@ -29,12 +29,13 @@ class Examples(NamedTuple):
         cls, texts: Sequence[Sequence[np.ndarray]], targets: np.ndarray, vocabulary: Vocabulary
     ) -> "Examples":
         start, end = np.array([[vocabulary.cls_id], [vocabulary.sep_id]])
+        targets = targets.reshape(len(texts), -1)
         pieces = ([start, *chain.from_iterable((text, end) for text in each)] for each in texts)
         return cls(
             np.concatenate(list(chain.from_iterable(pieces)), dtype=np.int32),
             np.array([1 + len(each) + sum(map(len, each)) for each in texts], np.int32),
             np.array([2 + len(each[0]) for each in texts], np.int32),
-            np.broadcast_to(targets.reshape(len(texts), -1), (len(texts), 2)).astype(np.float32),
+            np.broadcast_to(targets, (len(texts), max(2, targets.shape[1]))).astype(np.float32),
         )
 
     @property

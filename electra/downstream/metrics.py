@@ -2,12 +2,14 @@
 
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from data_prep.words import UNSPACED_LETTER
 from electra.task_files.questions import Question
 
 # The official scores ignore only ASCII punctuation and English articles.
@@ -88,6 +90,10 @@ def _best_scores(question: Question, prediction: str | None) -> tuple[float, flo
 
 
 def _words(answer: str) -> list[str]:
+    """As in MLQA and CMRC, a character of a script without spaces counts as a word."""
+    if UNSPACED_LETTER.search(answer):
+        bare = "".join(each for each in answer if unicodedata.category(each)[0] != "P")
+        answer = UNSPACED_LETTER.sub(r" \g<0> ", bare)
     return _ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION)).split()
 
 

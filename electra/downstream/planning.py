@@ -83,7 +83,8 @@ def plan_fine_tuning(
     evaluations, evaluation_rows = 0, 0
     if dev:
         is_small = len(dev.ids) <= SMALL_DEV_SHARE * len(train.ids)
-        evaluations = max(1, round(phase.passes)) if is_small else 1
+        evaluations = max(1, round(phase.passes)) if is_small or task.keeps_best else 1
+        evaluations = min(evaluations, steps)
         evaluation_rows = math.ceil(len(dev.ids) / phase.seq_len)
     sizes = network.layers, network.width, network.heads, network.embedding_size
     return Plan(
@@ -117,6 +118,7 @@ def _reasons(
     filled = phase.tokens_per_step / (phase.rows * phase.seq_len)
     words = f", and the word table {word_gain:g} times its layer's" if word_gain != 1 else ""
     when = "at the end" if evaluations == 1 else f"{evaluations:,} times"
+    when += ", and the best weights are kept" if task.keeps_best and evaluations > 1 else ""
     return (
         f"The training set has {phase.corpus_rows:,} {unit} and {phase.corpus_tokens:,} tokens. "
         f"At {phase.global_batch:,} a step, {counted(phase.passes, 'pass')} will take "

@@ -1,10 +1,11 @@
-"""Using a model: answering, classifying, filling masks, and finding replaced tokens."""
+"""Using a model: answering, classifying, tagging, filling masks, and finding replaced tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from itertools import accumulate, chain, compress, islice
+from operator import not_
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,22 +14,37 @@ from data_prep.common.errors import UserError
 from data_prep.vocab.vocabulary import MASK
 from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, sentence_examples, tokenize
+from electra.downstream import answering, classifying
+from electra.downstream.classifying import label_probabilities
 from electra.downstream.inference import outputs_of
 from electra.downstream.plain_network import PlainNetwork
 from electra.downstream.start import check_head_is_usable, learnt_task
 from electra.downstream.windows import Reply, Windows
+from electra.downstream.word_windows import Tags, WordWindows, split_into_words, tokenize_words
 from electra.hub.pretrained import Pretrained, open_generator, open_model
 from electra.model import layout
 from electra.runtime.startup import start_tensorflow
+from electra.task_files.entities import entities_in, marks_entities, single_words
+from electra.task_files.lines import shown
 from electra.task_files.questions import Question
-
-Input = TypeVar("Input")
+from electra.task_files.tables import is_unicode
 
 
 class Label(NamedTuple):
-    label: str | float
-    """A class, or the score of a regression."""
+    label: str | tuple[str, ...] | float
+    """A class, the labels that hold with the likeliest first, or the score of a regression."""
     probabilities: dict[str, float]
+
+
+class Span(NamedTuple):
+    """An entity, or one word with its tag. Its `text` is the input's `[start:end]`."""
+
+    label: str
+    text: str
+    start: int
+    end: int
+    probability: float
+    """The mean over its words."""
 
 
 class Guess(NamedTuple):
@@ -55,23 +71,29 @@ class Predictor:
 
         With a `null_threshold`, any model abstains where its no-answer score is over that.
         """
-        task = self._task("answer questions", "squad", "span", "joint_span")
+        task = self._task("answer questions", "squad", *answering.HEADS)
         if null_threshold is not None:
-            answering = replace(task.answering, may_abstain=True, null_threshold=null_threshold)
-            task = replace(task, answering=answering)
-        if not questions:
+            abstaining = replace(task.answering, may_abstain=True, null_threshold=null_threshold)
+            task = replace(task, answering=abstaining)
+        if not (pairs := _groups(questions, "a question and its passage", (2,))):
             return []
-        asked = [Question(str(n), *pair, ()) for n, pair in enumerate(questions)]
+        asked = [Question(str(n), text, passage, ()) for n, (text, passage) in enumerate(pairs)]
         windows = Windows.of(asked, task, self.model.vocabulary)
         if windows.cut_questions:
             warn(f"{windows.cut_questions:,} of the questions are too long, and lose their ends.")
         return windows.replies(self._outputs(task, windows.examples))
 
-    def classify(self, texts: Sequence[str | tuple[str, ...]]) -> list[Label]:
-        """Each input is a text, or a pair of them."""
-        task = self._task("classify", "glue", "labels")
-        inputs = [(each,) if isinstance(each, str) else each for each in _many(texts)]
-        if not inputs:
+    def classify(
+        self, texts: Iterable[str | tuple[str, ...]], threshold: float | None = None
+    ) -> list[Label]:
+        """Each input is a text, or a pair of them.
+
+        Where a text may have several labels, it has those with a probability from `threshold` on.
+        """
+        task = self._task("classify", "classify", *classifying.HEADS)
+        if threshold is not None and (task.head != "multi_label" or not 0 <= threshold <= 1):
+            raise UserError("--threshold is from 0 to 1, for a model of several labels a text.")
+        if not (inputs := _groups(texts, "a text or a pair of texts", (1, 2))):
             return []
         if task.pairs is not None and any(len(each) != 1 + task.pairs for each in inputs):
             wanted = "pairs of texts" if task.pairs else "single texts"
@@ -84,15 +106,39 @@ class Predictor:
         outputs = self._outputs(task, examples)
         if not task.labels:
             return [Label(score, {}) for score in outputs[:, 0].tolist()]
+        if task.head == "multi_label":
+            least = task.threshold if threshold is None else threshold
+            return [_several(task.labels, row, least) for row in label_probabilities(outputs)]
         return [
             Label(task.labels[row.argmax()], dict(zip(task.labels, row.tolist(), strict=True)))
             for row in _softmax(outputs)
         ]
 
+    def tag(self, texts: Iterable[str | Sequence[str]]) -> list[list[Span]]:
+        """Each input is a text of any length, or a list of words, which spaces join into one."""
+        task, vocabulary = self._task("tag words", "tags", "tags"), self.model.vocabulary
+        given = _many(texts)
+        groups = _groups(given, "a text or a list of words")
+        is_text = [isinstance(each, str) for each in given]
+        split = split_into_words([each for each in given if isinstance(each, str)], vocabulary)
+        listed = iter(tokenize_words(list(compress(groups, map(not_, is_text))), vocabulary))
+        located = [
+            next(split) if whole else (next(listed), _places(words))
+            for words, whole in zip(groups, is_text, strict=True)
+        ]
+        if not any(words for words, _ in located):
+            return [[] for _ in given]
+        windows = WordWindows.of([words for words, _ in located], task.seq_len, vocabulary)
+        found = windows.tags(self._outputs(task, windows.examples))
+        return [
+            _spans(" ".join(words), places, tags, task.labels)
+            for words, (_, places), tags in zip(groups, located, found, strict=True)
+        ]
+
     def fill_mask(self, texts: Sequence[str], top: int = 5) -> list[list[list[Guess]]]:
         """For each [MASK] of each text, the likeliest tokens."""
         model = self._generator
-        rows = self._rows([text.split(MASK) for text in _many(texts)])
+        rows = self._rows([text.split(MASK) for (text,) in _groups(texts, "a text", (1,))])
         start_tensorflow()
 
         network, vocabulary, filled = PlainNetwork(model), model.vocabulary, []
@@ -108,7 +154,7 @@ class Predictor:
                 f"{self.model.name} has no discriminator's head. Give a pretraining run, or put "
                 f"{MASK} in the text to have it filled."
             )
-        rows = self._rows([[text] for text in _many(texts)])
+        rows = self._rows([[text] for (text,) in _groups(texts, "a text", (1,))])
         start_tensorflow()
 
         network, tokens = PlainNetwork(self.model), self.model.vocabulary.tokens
@@ -166,10 +212,47 @@ def load(name: str) -> Predictor:
     return Predictor(model)
 
 
-def _many(inputs: Sequence[Input]) -> Sequence[Input]:
+def _many(inputs: Iterable[Any]) -> list[Any]:
     if isinstance(inputs, str):
         raise TypeError("Give a list of texts, even for one.")
-    return inputs
+    return list(inputs)
+
+
+def _groups(inputs: Iterable[Any], wanted: str, sizes: Sequence[int] = ()) -> list[tuple[str, ...]]:
+    """Each input as its texts, of which it may have any number if there are no `sizes`."""
+    groups = []
+    for index, each in enumerate(_many(inputs)):
+        texts = tuple(each) if isinstance(each, tuple | list | np.ndarray) else (each,)
+        are_texts = all(isinstance(text, str) and is_unicode(text) for text in texts)
+        if not are_texts or (sizes and len(texts) not in sizes):
+            raise UserError(
+                f"The input at index {index} is {shown(each)}, where {wanted} is expected. "
+                "Fill it in, or leave it out."
+            )
+        groups.append(texts)
+    return groups
+
+
+def _several(labels: Sequence[str], probabilities: np.ndarray, threshold: float) -> Label:
+    held = (labels[n] for n in np.argsort(-probabilities) if probabilities[n] >= threshold)
+    return Label(tuple(held), dict(zip(labels, probabilities.tolist(), strict=True)))
+
+
+def _places(words: Sequence[str]) -> list[tuple[int, int]]:
+    """The characters that each covers, once spaces join them."""
+    starts = accumulate((len(word) + 1 for word in words), initial=0)
+    return [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
+
+
+def _spans(
+    text: str, places: Sequence[tuple[int, int]], tags: Tags, labels: Sequence[str]
+) -> list[Span]:
+    units, spans = entities_in if marks_entities(labels) else single_words, []
+    for label, first, stop in units([labels[n] for n in tags.classes]):
+        start, end = places[first][0], places[stop - 1][1]
+        probability = float(tags.probabilities[first:stop].mean())
+        spans.append(Span(label, text[start:end], start, end, probability))
+    return spans
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

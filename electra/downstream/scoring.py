@@ -10,9 +10,11 @@ from data_prep.common.files import read_versioned_json, write_json
 from data_prep.manifest.schema import fingerprint_of
 from electra.config.schema import Config
 from electra.downstream.inference import outputs_of
-from electra.downstream.reading import TaskOptions, read_eval_set
+from electra.downstream.options import TaskOptions
+from electra.downstream.reading import read_eval_set
 from electra.downstream.start import check_head_is_usable, learnt_task
 from electra.hub.pretrained import open_model
+from electra.progress import announce
 from electra.runs import dllog
 from electra.runs.folder import RESULTS, Run, lasting_settings
 from electra.runtime import startup
@@ -28,8 +30,8 @@ def score_only(
     config: Config,
     out: Path | None,
     devices: Sequence[int] | None,
-    follows_training: bool,
-) -> None:
+    follows_training: bool = False,
+) -> dict[str, float]:
     """NVIDIA's form `follows_training`: it names the model that the training started from."""
     name = str(config.job.init_from)
     if follows_training and (trained := _latest_run_from(config, out, options.squad_version)):
@@ -60,8 +62,9 @@ def score_only(
     logger = dllog.open_logger(out / "dllogger.log")
     logger.log([], {**result.scores, SPEED_KEY: speed})
     logger.flush()
-    print(f"{name} on the development set: {Task.scores_line(result.scores)}")
-    print(f"The predictions are in {out}")
+    announce(f"{name} on the development set: {Task.scores_line(result.scores)}")
+    announce(f"The predictions are in {out}")
+    return result.scores
 
 
 def _latest_run_from(config: Config, out: Path | None, version: str | None) -> Run | None:
@@ -82,5 +85,6 @@ def _check_may_write(out: Path) -> None:
     with suppress(UserError, OSError):
         if SPEED_KEY in read_versioned_json(out / SCORES_FILE, FORMAT_VERSION, ""):
             return
-    for path in (*out.glob(SCORES_FILE), *out.glob("*predictions.json"), *out.glob("dllogger.log")):
+    names = SCORES_FILE, "*predictions.json", "classes.json", "null_odds.json", "dllogger.log"
+    for path in (path for name in names for path in out.glob(name)):
         raise UserError(f"{path} is another program's, and would be lost. Give another --out.")

@@ -12,6 +12,7 @@ from electra.model import layout
 from electra.model.init import Arrays, random_weights
 from electra.progress import announce
 from electra.tasks import registry
+from electra.tasks.classification import MULTI_LABEL
 from electra.tasks.finetuning.task import TASK_KEY
 
 QUESTION_LENGTH = 384
@@ -36,31 +37,34 @@ def learnt_task(model: Pretrained) -> FinetuneConfig | None:
 
 def check_head_is_usable(model: Pretrained) -> None:
     """For a model that is to be used as it is."""
-    if model.config.get("problem_type") == "multi_label_classification":
-        kind = "several labels to a text"
-    elif "classifier.weight" in model.weights:
-        kind = "BERT's pooled output, or each token"
-    else:
-        return
-    raise UserError(
-        f"{model.name} has a head for {kind}, which only Transformers can run. To give its encoder "
-        "a new head, use `electra finetune`."
-    )
+    if "classifier.weight" in model.weights and not learnt_task(model):
+        raise UserError(
+            f"{model.name} has a head on BERT's pooled output, which only Transformers can run. To "
+            "give its encoder a new head, use `electra finetune`."
+        )
 
 
 def _task_by_head(model: Pretrained) -> FinetuneConfig | None:
-    width = model.network.width
+    def has(head: str, labels: int) -> bool:
+        return model.has(registry.head_class(head).shapes(model.network.width, labels))
+
     for head in ("span", "joint_span"):
-        if model.has(registry.head_class(head).shapes(width, 0)):
+        if has(head, 0):
             return FinetuneConfig("squad", head, QUESTION_LENGTH)
-    count = len(model.weights.get("classifier.out_proj.bias", ()))
-    if not model.has(registry.head_class("labels").shapes(width, count)):
+    weights, config, longest = model.weights, model.config, model.network.max_positions
+    count = len(weights.get("classifier.out_proj.bias", weights.get("classifier.bias", ())))
+    if not count:
         return None
-    names = TypeAdapter(dict[int, str]).validate_python(model.config.get("id2label", {}))
+    names = TypeAdapter(dict[int, str]).validate_python(config.get("id2label", {}))
     labels = tuple(names.get(n, f"LABEL_{n}") for n in range(count))
-    return FinetuneConfig(
-        "custom", "labels", model.network.max_positions, labels if count > 1 else ()
-    )
+    # BERT's classifier of whole texts has weights of the same names.
+    if has("tags", count) and "ForTokenClassification" in str(config.get("architectures")):
+        return FinetuneConfig("tags", "tags", longest, labels)
+    if not has("labels", count):
+        return None
+    if config.get("problem_type") == MULTI_LABEL:
+        return FinetuneConfig("custom", "multi_label", longest, labels)
+    return FinetuneConfig("custom", "labels", longest, labels if count > 1 else ())
 
 
 def task_weights(plan: Plan, model: Pretrained, at_random: bool) -> Arrays:

@@ -1,5 +1,6 @@
 """Which columns of a user's table hold the texts, and which the labels."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -35,7 +36,10 @@ CONVENTIONAL = frozenset(
     name for group in (*PAIRS, *_TEXTS, *_LABELS, ("id", "idx", "index")) for name in group
 )
 # pandas leaves its index without a name, and calls it "Unnamed: 0" when it reads that back.
-_COUNTERS = ("", "id", "idx", "index", "unnamed0")
+_COUNTERS = ("", "id", "idx", "index", "unnamed0", "indexlevel0")
+_IDS = ("id", "idx", "index", "uid", "guid", "uuid", "unnamed0")
+_NUMBERED = re.compile(r"(?:column )?([1-9]\d{0,2})", re.ASCII)
+_SAMPLE_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -43,42 +47,81 @@ class Choice:
     table: Table
     """With its first line as a row, if that turned out to be no header."""
     texts: tuple[int, ...]
-    label: int
+    labels: tuple[int, ...]
+    """One column, or a column of 0 and 1 for each label."""
+
+    def names(self, columns: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.table.columns[each] for each in columns)
 
 
 def choose_columns(
-    table: Table, text_names: Sequence[str], label_name: str | None, classes: Collection[str] = ()
+    table: Table,
+    text_names: Sequence[str] = (),
+    label_names: Sequence[str] = (),
+    classes: Collection[str] = (),
 ) -> Choice:
     """`classes` are the keys of labels that are known already, from the training file."""
-    label = table.require(label_name) if label_name else None
-    texts = named_texts(table, text_names) or conventional_texts(table, label)
-    if label is None:
-        label = _best(table, _LABELS, texts, "--label-column")
+    table, (text_names, label_names) = by_number(table, text_names, label_names)
+    labels = tuple(map(table.require, label_names))
+    texts = named_texts(table, text_names) or conventional_texts(table, labels)
+    labels = labels or _best(table, _LABELS, texts, "--label-column")
     rest = [
         i
         for i, name in enumerate(table.columns)
-        if i not in (*texts, label) and column_key(name) not in _COUNTERS
+        if i not in (*texts, *labels) and column_key(name) not in _COUNTERS
     ]
 
-    if not texts and label is None and len(rest) == 2:
-        label, text = sorted(rest, key=lambda column: _variety(table, column, classes))
-        return Choice(_with_first_line(table, label, classes), (text,), label)
-    if len(rest) == 1 and texts and label is None:
-        label = rest[0]
-    elif len(rest) == 1 and not texts and label is not None:
-        texts = (rest[0],)
-    if not texts or label is None:
-        options = ["--text-columns"] * (not texts) + ["--label-column"] * (label is None)
+    if not texts and not labels:
+        if len(rest) == 3:
+            rest = [column for column in rest if not _holds_ids(table, column)]
+        if len(rest) == 2:
+            label, text = sorted(rest, key=lambda column: _variety(table, column, classes))
+            return Choice(_with_first_line(table, label, classes), (text,), (label,))
+    elif len(rest) == 1:
+        texts, labels = texts or (rest[0],), labels or (rest[0],)
+    if not (texts and labels):
+        options = ["--text-columns"] * (not texts) + ["--label-column"] * (not labels)
         raise UserError(
             f"It is not clear which columns of {table.name} to use: it has {table.listing()}. "
-            f"Give {' and '.join(options)}, with names from its header row."
+            f"Give {' and '.join(options)}, with names from its header row, or numbers from 1 if "
+            "it has none."
         )
-    if label in texts:
+    if both := [column for column in labels if column in texts]:
         raise UserError(
-            f"The column {table.listing([label])} of {table.name} cannot be both a text and the "
+            f"The column {table.listing(both)} of {table.name} cannot be both a text and the "
             "label. Change --text-columns or --label-column."
         )
-    return Choice(table, texts, label)
+    return Choice(table, texts, labels)
+
+
+def by_number(table: Table, *options: Sequence[str]) -> tuple[Table, list[Sequence[str]]]:
+    """Columns that are given by number are those of a file with no header."""
+    given = [name for names in options for name in names]
+    if not (given and all(map(_NUMBERED.fullmatch, given))) or table.header_line is None:
+        return table, list(options)
+    if table.columns[:2] == ("0", "1"):  # pandas numbers the columns that have no names.
+        return table, list(options)
+    numbers = [[name.removeprefix("column ") for name in names] for names in options]
+    has_header = any(table.find(name) is not None for name in CONVENTIONAL)
+    table = table if has_header else _without_header(table)
+    named = {str(number): name for number, name in enumerate(table.columns, start=1)}
+    return table, [[named.get(number, number) for number in each] for each in numbers]
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Whether these were the columns of a file with no header."""
+    return all(re.fullmatch(r"column \d+", name) for name in names)
+
+
+def id_column(table: Table, taken: Collection[int]) -> int | None:
+    free = [column for column in range(len(table.columns)) if column not in taken]
+    keys = {column: column_key(table.columns[column]) for column in free}
+    candidates = (
+        *(column for name in _IDS for column in free if keys[column] == name),
+        *(column for column in free if re.search(r"(?i:[\W_]id)$|Id$|ID$", table.columns[column])),
+        *(column for column in free if is_numbered(table.columns) and _holds_ids(table, column)),
+    )
+    return next(iter(candidates), None)
 
 
 def named_texts(table: Table, names: Sequence[str]) -> tuple[int, ...]:
@@ -87,42 +130,53 @@ def named_texts(table: Table, names: Sequence[str]) -> tuple[int, ...]:
     return tuple(table.require(name) for name in names)
 
 
-def conventional_texts(table: Table, label: int | None = None) -> tuple[int, ...]:
+def conventional_texts(table: Table, taken: Collection[int] = ()) -> tuple[int, ...]:
     for names in PAIRS:
-        pair = tuple(i for name in names if (i := table.find(name)) is not None and i != label)
+        pair = tuple(i for name in names if (i := table.find(name)) is not None and i not in taken)
         if len(pair) == 2:
             return pair
-    single = _best(table, _TEXTS, [label], "--text-columns")
-    return () if single is None else (single,)
+    return _best(table, _TEXTS, taken, "--text-columns")
 
 
 def _best(
-    table: Table, ranks: Sequence[Sequence[str]], taken: Sequence[int | None], option: str
-) -> int | None:
+    table: Table, ranks: Sequence[Sequence[str]], taken: Collection[int], option: str
+) -> tuple[int, ...]:
+    """One column, or none."""
     for names in ranks:
         found = [i for name in names if (i := table.find(name)) is not None and i not in taken]
         if len(found) > 1:
             raise UserError(f"{table.name} has {table.listing(found)}. Choose with {option}.")
         if found:
-            return found[0]
-    return None
+            return (found[0],)
+    return ()
+
+
+def _holds_ids(table: Table, column: int) -> bool:
+    """Single words that all differ."""
+    cells = [str(row.cells[column]).strip() for row in table.rows[:_SAMPLE_ROWS]]
+    return len(set(cells)) == len(cells) and all(cell.isascii() and " " not in cell for cell in cells)
 
 
 def _variety(table: Table, column: int, classes: Collection[str]) -> int:
     """Characters of distinct text. Labels have few, since they repeat or are numbers."""
-    cells = {label_key(table.cell(row, column)) for row in table.rows[:1_000]}
+    cells = {label_key(str(row.cells[column])) for row in table.rows[:_SAMPLE_ROWS]}
     return sum(len(cell) for cell in cells if not (is_number(cell) or cell in classes))
 
 
 def _with_first_line(table: Table, label: int, classes: Collection[str]) -> Table:
     """A first line that has a label where the column's name should be is an example."""
-    name = table.columns[label]
     # pandas numbers the columns that have no names.
     if table.header_line is None or table.columns == ("0", "1"):
         return table
-    below = (label_key(table.cell(row, label)) for row in table.rows)
-    if not (is_number(name) or label_key(name) in classes or label_key(name) in below):
-        return table
+    name = table.columns[label]
+    first = label_key(name.partition(",")[0])  # It may have several labels.
+    below = (label_key(table.cell(row, label).partition(",")[0]) for row in table.rows)
+    is_example = is_number(first) or label_key(name) in classes or first in below
+    return _without_header(table) if is_example else table
+
+
+def _without_header(table: Table) -> Table:
+    assert table.header_line
     rows = [Row(table.header_line, table.columns), *table.rows]
     names = tuple(f"column {number}" for number in range(1, len(table.columns) + 1))
     return replace(table, columns=names, rows=rows, header_line=None)

@@ -7,7 +7,7 @@ from pathlib import Path
 from data_prep.common.errors import UserError, unknown_name
 from electra.task_files.delimited import column_key
 
-_SUFFIXES = (".tsv", ".jsonl", ".json", ".csv", ".parquet")
+_SUFFIXES = (".tsv", ".jsonl", ".json", ".csv", ".parquet", ".conll", ".conllu", ".txt")
 _PACKINGS = ("", ".gz", ".bz2", ".xz", ".zst")
 _ENTAILMENT = ("entailment", "not_entailment")
 _CORRELATIONS = ("pearson", "spearman")
@@ -30,6 +30,11 @@ class GlueTask:
     """The columns of a file with no header."""
     has_broken_rows: bool = False
     """The files as first distributed have a few rows that are cut in two or lack a text."""
+
+    @property
+    def submits_ids(self) -> bool:
+        """Whether a submission gives its classes as numbers."""
+        return self.name not in ("mnli", "qnli", "rte")
 
 
 def _pair(first: str = "sentence1", second: str = "sentence2") -> tuple[tuple[str, ...], ...]:
@@ -103,7 +108,8 @@ def task_folder(task: GlueTask, folder: Path) -> Path:
 
 
 def find_file(folder: Path, *stems: str) -> Path | None:
-    present = {path.name.lower(): path for path in folder.iterdir()}
+    # Universal Dependencies puts the treebank first, as in en_ewt-ud-train.conllu.
+    present = {path.name.lower().rpartition("-ud-")[2]: path for path in sorted(folder.iterdir())}
     for suffix, stem, packing in product(_SUFFIXES, stems, _PACKINGS):
         # Hugging Face's own copies are named as the first of one shard.
         for name in (stem, f"{stem}-00000-of-00001"):

@@ -89,7 +89,7 @@ def find_classes(table: Table, column: int) -> tuple[str, ...]:
         if label_key(text) in missing:
             raise UserError(
                 f"{table.where(row)} has {text!r} in place of a label. "
-                "Fill it in, or delete the row."
+                "Fill it in, or leave such rows out with --missing-labels."
             )
 
     if len(names) > MAX_CLASSES:

@@ -1,16 +1,17 @@
 """A user's file as lines of text, or the reason why it is not text."""
 
 import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.common.errors import UserError
-from data_prep.sources import DamagedSource, open_source
+from data_prep.sources import DamagedSource, Source, open_source, suffix_of
 
 # MNLI's training file, the largest of GLUE and SQuAD, is under half of this.
 MAX_FILE_BYTES = 1 << 30
 
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".7z")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _SAVE_AS = 'Save it as "CSV UTF-8".'
 _SHORT = reprlib.Repr()
@@ -26,17 +27,26 @@ class Lines:
     lines: list[str]
 
 
-def read_lines(path: Path) -> Lines:
-    name = "standard input" if str(path) == "-" else str(path)
-    suffix = (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
-    if suffix in _WORKBOOKS:
-        raise UserError(f"{name} is a spreadsheet's own format, which cannot be read. {_SAVE_AS}")
-    if suffix == ".parquet":
-        raise UserError(
-            f"{name} is a Parquet file, which cannot be read. Write it as JSON lines, "
-            "with a dataset's to_json() for example."
-        )
-    content = _read_bytes(path, name)
+@contextmanager
+def opened(path: Path) -> Iterator[Source]:
+    if suffix_of(str(path)) in _WORKBOOKS:
+        raise UserError(f"{path} is a spreadsheet's own format, which cannot be read. {_SAVE_AS}")
+    try:
+        with open_source(str(path)) as source:
+            check_size(source.name, source.size or 0)
+            yield source
+    except DamagedSource as damage:  # Its own message offers an option that fine-tuning lacks.
+        raise UserError(f"{damage.name} is {damage.fault}. Get a whole copy.") from None
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UserError(f"{name} is over the limit of {MAX_FILE_BYTES >> 20:,} MB. Use a part.")
+
+
+def lines_of(source: Source) -> Lines:
+    name, content = source.name, source.read(MAX_FILE_BYTES + 1)
+    check_size(name, len(content))
     if b"\0" in content:
         line = content.count(b"\n", 0, content.index(b"\0")) + 1
         raise UserError(f"Line {line} of {name} has a zero byte, so it is not text. {_SAVE_AS}")
@@ -55,20 +65,7 @@ def read_lines(path: Path) -> Lines:
             ) from None
     if not any(line.strip() for line in lines):
         raise UserError(f"{name} is empty. Give a file with examples in it.")
-    return Lines(name, suffix, lines)
-
-
-def _read_bytes(path: Path, name: str) -> bytes:
-    content = b""
-    try:
-        with open_source(str(path)) as source:
-            if (size := source.size or 0) <= MAX_FILE_BYTES:
-                content = source.read(MAX_FILE_BYTES + 1)
-    except DamagedSource as damage:  # Its own message offers an option that fine-tuning lacks.
-        raise UserError(f"{name} is {damage.fault}. Get a whole copy.") from None
-    if max(size, len(content)) > MAX_FILE_BYTES:
-        raise UserError(f"{name} is over the limit of {MAX_FILE_BYTES >> 20:,} MB. Use a part.")
-    return content
+    return Lines(name, source.suffix, lines)
 
 
 def shown(value: object) -> str:

@@ -1,6 +1,6 @@
 """Texts and pairs of texts to classify or score: GLUE's, and a user's own."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,10 +9,12 @@ import numpy as np
 from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
 from electra.task_files import glue
-from electra.task_files.columns import CONVENTIONAL, Choice, choose_columns
-from electra.task_files.labels import find_classes, holds_scores, label_key, read_ids, read_scores
-from electra.task_files.lines import read_lines, shown
-from electra.task_files.tables import Table, parse_table, read_table
+from electra.task_files.columns import CONVENTIONAL, Choice, choose_columns, is_numbered
+from electra.task_files.label_column import LabelColumn
+from electra.task_files.labels import label_key, read_ids, read_scores
+from electra.task_files.layout import AS_FOUND, Layout
+from electra.task_files.lines import shown
+from electra.task_files.tables import Table, read_file, read_table, untagged_table
 
 OWN_EPOCHS = 3
 
@@ -23,7 +25,11 @@ class Sentences:
     texts: list[tuple[str, ...]]
     """One text or a pair, in the file's order."""
     targets: np.ndarray
-    """int32 indices into the task's labels, or float32 scores."""
+    """float32 scores, or int32 indices into the task's labels: a row of them, padded with -1,
+    where an example may have several."""
+
+    def take(self, chosen: Sequence[int]) -> "Sentences":
+        return Sentences(self.path, [self.texts[n] for n in chosen], self.targets[list(chosen)])
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,13 @@ class SentenceTask:
     labels: tuple[str, ...]
     """In the order of their ids, and empty for regression."""
     metrics: tuple[str, ...]
-    """Keys of `metrics.METRICS`, the headline first."""
+    """Keys of `metrics.METRICS`, the headline first. Several labels have scores of their own."""
     epochs: int
     train: Sentences
     dev: dict[str, Sentences]
     """The only one is named "". MNLI's are "matched" and "mismatched". There may be none."""
+    layout: Layout = AS_FOUND
+    """That of a user's own training file, as it turned out."""
 
 
 def read_glue(
@@ -77,8 +85,8 @@ def _glue_dev_files(task: glue.GlueTask, folder: Path | None, dev: Path | None) 
 
 
 def _read_glue_file(task: glue.GlueTask, path: Path) -> Sentences:
-    table = parse_table(
-        read_lines(path),
+    table = untagged_table(
+        read_file(path),
         [name for names in (*task.texts, task.label_columns) for name in names],
         default_columns=task.default_columns,
         skip_ragged=task.has_broken_rows,
@@ -111,60 +119,72 @@ def _without_empty(table: Table, columns: Sequence[int]) -> Table:
     return replace(table, rows=[row for row in table.rows if id(row) not in left_out])
 
 
-def read_own(
-    train: Path,
-    dev: Path | None,
-    text_columns: Sequence[str] = (),
-    label_column: str | None = None,
-    regression: bool | None = None,
-) -> SentenceTask:
-    expected = {*CONVENTIONAL, *text_columns, *filter(None, [label_column])}
-    first = choose_columns(read_table(train, expected), text_columns, label_column)
-    table = first.table
-    if regression is None:
-        regression = holds_scores(table, first.label)
-    labels = () if regression else find_classes(table, first.label)
-    ids, some = label_ids(labels), _some(labels)
-    unseen = f"which {table.name} lacks: it has {some}. Mend it, or add examples to train on."
-
-    def sentences(path: Path, choice: Choice) -> Sentences:
-        texts = _texts(choice.table, choice.texts)
-        if regression:
-            return Sentences(path, texts, read_scores(choice.table, choice.label))
-        return Sentences(path, texts, read_ids(choice.table, choice.label, ids, unseen))
-
-    training = sentences(train, first)
-    if np.ptp(training.targets) == 0:
+def read_own(train: Path, dev: Path | None, layout: Layout = AS_FOUND) -> SentenceTask:
+    table = read_table(train, {*CONVENTIONAL, *layout.columns})
+    choice = choose_columns(table, layout.text_columns, layout.label_columns)
+    column = LabelColumn.of(choice, layout)
+    is_regression = column.holds_scores() if layout.regression is None else layout.regression
+    column = column.without_missing(layout.missing_labels, () if is_regression else None)
+    labels = () if is_regression else column.classes()
+    training = _sentences(train, choice, column, labels, "")
+    if not np.ptp(training.targets, axis=0).any():
         raise UserError(
-            f"{table.where(table.rows[0])} and all after it have the one label "
-            f"{shown(table.cell(table.rows[0], first.label))}, so there is nothing to learn. "
+            f"{table.where(column.table.rows[0])} and all after it have the one label "
+            f"{shown(', '.join(column.labels[0]))}, so there is nothing to learn. "
             "Add examples of another, or check --label-column."
         )
-    targets = f"{len(labels)} classes ({some})" if labels else "scores"
+
+    kind = "labels, any number to a text" if column.has_several else "classes"
+    targets = f"{len(labels)} {kind} ({_some(labels)})" if labels else "scores"
     say(
-        f"{table.name}: texts from {table.listing(first.texts)}, and {targets} from "
-        f"{table.listing([first.label])}."
+        f"{table.name}: texts from {choice.table.listing(choice.texts)}, and {targets} from "
+        f"{choice.table.listing(choice.labels)}."
     )
-    dev_sets = {}
-    if dev:
-        dev_table = read_table(dev, {*expected, *table.columns})
-        choice = _choose_like(first, dev_table, text_columns, label_column, ids)
-        dev_sets[""] = sentences(dev, choice)
-    return _own_task(labels, training, dev_sets)
+    found = replace(
+        layout,
+        text_columns=choice.names(choice.texts),
+        label_columns=choice.names(choice.labels),
+        multi_label=column.has_several,
+        label_names=column.names,
+    )
+    unseen = f"which {table.name} lacks: it has {_some(labels)}. Mend it, or add examples of it."
+    sets = {"": read_scored(dev, labels, layout, found, unseen)} if dev else {}
+    return SentenceTask("custom", labels, own_metrics(labels), OWN_EPOCHS, training, sets, found)
 
 
 def read_scored(
-    path: Path, labels: tuple[str, ...], text_columns: Sequence[str], label_column: str | None
-) -> SentenceTask:
-    """A development set alone, for a model that has these labels."""
-    table = read_table(path, {*CONVENTIONAL, *text_columns, *filter(None, [label_column])})
-    ids = label_ids(labels)
-    choice = choose_columns(table, text_columns, label_column, ids)
-    table, texts, label = choice.table, choice.texts, choice.label
-    unknown = f"but the model gives {_some(labels)}. Mend it."
-    targets = read_ids(table, label, ids, unknown) if labels else read_scores(table, label)
-    sentences = Sentences(path, _texts(table, texts), targets)
-    return _own_task(labels, sentences, {"": sentences})
+    path: Path, labels: tuple[str, ...], asked: Layout, trained: Layout, unseen: str = ""
+) -> Sentences:
+    """Examples for a model that has these labels, in the columns that it was trained on if the
+    file has them."""
+    table, ids = read_table(path, {*CONVENTIONAL, *asked.columns, *trained.columns}), label_ids(labels)
+
+    def columns(given: Sequence[str], known: Sequence[str]) -> Sequence[str]:
+        is_there = not is_numbered(known) and all(table.find(name) is not None for name in known)
+        return given or (known if is_there else ())
+
+    text_columns = columns(asked.text_columns, trained.text_columns)
+    label_columns = columns(asked.label_columns, trained.label_columns)
+    choice = choose_columns(table, text_columns, label_columns, ids)
+    if trained.text_columns and len(choice.texts) != len(trained.text_columns):
+        raise UserError(
+            f"{table.name} has its texts in {choice.table.listing(choice.texts)}, and the training "
+            f"file in {', '.join(map(shown, trained.text_columns))}. Give both the same columns."
+        )
+    layout = replace(
+        asked, multi_label=trained.multi_label, label_names=asked.label_names or trained.label_names
+    )
+    column = LabelColumn.of(choice, layout)
+    column = column.without_missing(asked.missing_labels, ids)
+    unseen = unseen or f"but the model gives {_some(labels)}. Mend it."
+    return _sentences(path, choice, column, labels, unseen)
+
+
+def _sentences(
+    path: Path, choice: Choice, column: LabelColumn, labels: tuple[str, ...], unseen: str
+) -> Sentences:
+    targets = column.ids(label_ids(labels), unseen) if labels else column.scores()
+    return Sentences(path, _texts(column.table, choice.texts), targets)
 
 
 def label_ids(labels: Sequence[str]) -> dict[str, int]:
@@ -173,33 +193,12 @@ def label_ids(labels: Sequence[str]) -> dict[str, int]:
     return {str(n): n for n, name in enumerate(labels) if name == f"LABEL_{n}"} | ids
 
 
-def _own_task(labels: tuple[str, ...], train: Sentences, dev: dict[str, Sentences]) -> SentenceTask:
-    metrics = ("accuracy", "macro_f1") if labels else ("pearson", "spearman")
-    return SentenceTask("custom", labels, metrics, OWN_EPOCHS, train, dev)
+def own_metrics(labels: Sequence[str]) -> tuple[str, ...]:
+    return ("accuracy", "macro_f1") if labels else ("pearson", "spearman")
 
 
 def _some(labels: Sequence[str]) -> str:
     return ", ".join(map(shown, labels[:10])) + ", ..." * (len(labels) > 10)
-
-
-def _choose_like(
-    train: Choice,
-    table: Table,
-    text_columns: Sequence[str],
-    label_column: str | None,
-    classes: Collection[str],
-) -> Choice:
-    """The training file's columns where the dev file has them, else its own."""
-    names = [train.table.columns[each] for each in (*train.texts, train.label)]
-    if all(table.find(name) is not None for name in names):
-        return choose_columns(table, names[:-1], names[-1])
-    choice = choose_columns(table, text_columns, label_column, classes)
-    if len(choice.texts) != len(train.texts):
-        raise UserError(
-            f"{table.name} has its texts in {choice.table.listing(choice.texts)}, and "
-            f"{train.table.name} in {train.table.listing(train.texts)}. Give both the same columns."
-        )
-    return choice
 
 
 def _texts(table: Table, columns: Sequence[int]) -> list[tuple[str, ...]]:

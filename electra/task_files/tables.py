@@ -1,22 +1,27 @@
-"""A user's CSV, TSV or JSON as named columns, and rows that know their lines."""
+"""A user's CSV, TSV, JSON or Parquet as named columns, and rows that know their lines."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.readers.dialect import fits, width
+from electra.task_files.arrow_rows import ArrowRows, read_arrow
+from electra.task_files.conll import is_conll
 from electra.task_files.delimited import column_key, find_header, split_records
 from electra.task_files.json_rows import is_json, place, read_objects
-from electra.task_files.lines import Lines, read_lines, shown
+from electra.task_files.lines import Lines, lines_of, opened, shown
 
 MAX_COLUMNS = 1_000
+WORD_COLUMNS = ("tokens", "words")
 
 
 class Row(NamedTuple):
     line: int
+    """In Parquet, the row's number."""
     cells: Sequence[Any]
     """One for each column: a string, or from JSON any value, with None for a missing one."""
     item: int | None = None
@@ -29,10 +34,15 @@ class Table:
     columns: tuple[str, ...]
     rows: list[Row]
     header_line: int | None = None
-    """None for JSON, whose names cannot be a row of data."""
+    """None for JSON and Parquet, whose names cannot be a row of data."""
+    has_lines: bool = True
+    class_names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a column of class ids, their names, where the file has them."""
 
     def where(self, row: Row) -> str:
         """The start of a message about a row."""
+        if not self.has_lines:
+            return f"Row {row.line} of {self.name}"
         return place(self.name, row.line, row.item)
 
     def find(self, *names: str) -> int | None:
@@ -61,12 +71,15 @@ class Table:
 
     def cell(self, row: Row, column: int) -> str:
         """A cell as text without the space around it, and empty if it is missing."""
-        value = row.cells[column]
+        return self.text_of(row.cells[column], row, column)
+
+    def text_of(self, value: Any, row: Row, column: int) -> str:
+        """`value` is that cell, or an item of it."""
         if isinstance(value, str) and is_unicode(value):
             return value.strip()
         if is_blank(value):
             return ""
-        if isinstance(value, int | float):
+        if isinstance(value, int | float | Decimal):
             return str(value).lower()
         raise UserError(
             f"{self.where(row)} has {shown(value)} in {shown(self.columns[column])}, which is not "
@@ -97,13 +110,42 @@ def is_unicode(text: str) -> bool:
         return False
 
 
+File = Lines | ArrowRows
+
+
+def read_file(path: Path) -> File:
+    with opened(path) as source:
+        return read_arrow(source) or lines_of(source)
+
+
 def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     """`expected` are likely column names. They help to tell the header from titles above it."""
-    return parse_table(read_lines(path), expected)
+    return untagged_table(read_file(path), expected)
+
+
+def untagged_table(file: File, expected: Collection[str], **options: Any) -> Table:
+    """For any task but tagging, which would take each word of such a file for a text."""
+    if not (isinstance(file, Lines) and is_conll(file)):
+        table = parse_table(file, expected, **options)
+        if not has_tagged_words(table):
+            return table
+    raise UserError(
+        f"{file.name} has a tag for each word, so it is a file for `electra finetune tags`. If its "
+        "rows are separate examples, save it as CSV with a header such as text,label."
+    )
+
+
+def has_tagged_words(table: Table) -> bool:
+    """A list of words beside another list of that length, and no label for the whole."""
+    words, label, row = table.find(*WORD_COLUMNS), table.find("label"), table.rows[0]
+    lengths = [len(cell) if isinstance(cell, list) else None for cell in row.cells]
+    if words is None or lengths[words] is None or (label is not None and lengths[label] is None):
+        return False
+    return lengths.count(lengths[words]) > 1
 
 
 def parse_table(
-    file: Lines,
+    file: File,
     expected: Collection[str] = (),
     *,
     default_columns: Sequence[str] = (),
@@ -111,7 +153,11 @@ def parse_table(
 ) -> Table:
     """`default_columns` are those of a file whose header, if any, has no expected name."""
     known = {column_key(name) for name in expected}
-    if is_json(file):
+    if isinstance(file, ArrowRows):
+        _check_width(file, len(file.columns))
+        rows = [Row(number, cells) for number, cells in enumerate(file.rows, start=1)]
+        table = Table(file.name, file.columns, rows, None, False, file.class_names)
+    elif is_json(file):
         table = _from_json(file)
     else:
         table = _from_delimited(file, known, default_columns, skip_ragged)
@@ -167,7 +213,7 @@ def _is_named(header: list[str], known: set[str]) -> bool:
     return len(header) > 1 and bool(known.intersection(map(column_key, header)))
 
 
-def _check_width(file: Lines, columns: int) -> None:
+def _check_width(file: File, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise UserError(
             f"{file.name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "

@@ -2,63 +2,164 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from data_prep.common.console import say
+from data_prep.common.console import say, warn
 from data_prep.common.errors import UserError
+from electra.task_files import tagged
 from electra.task_files.columns import (
     CONVENTIONAL,
+    by_number,
     choose_columns,
     conventional_texts,
+    id_column,
+    is_numbered,
     named_texts,
 )
+from electra.task_files.conll import SUFFIXES, is_conll
 from electra.task_files.delimited import column_key
 from electra.task_files.json_rows import is_json
-from electra.task_files.lines import Lines, read_lines
-from electra.task_files.tables import MAX_COLUMNS, parse_table
+from electra.task_files.lines import Lines, shown
+from electra.task_files.lists import as_list
+from electra.task_files.tables import (
+    MAX_COLUMNS,
+    WORD_COLUMNS,
+    File,
+    Table,
+    parse_table,
+    read_file,
+    untagged_table,
+)
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
-_KNOWN = {column_key(name) for name in CONVENTIONAL}
 _WANTED = {1: "one text", 2: "a pair of texts"}
 
+Id = str | int
 
-def read_texts(
-    path: Path, text_columns: Sequence[str] = (), pairs: bool | None = None
-) -> list[tuple[str, ...]]:
-    """In the file's order. `pairs` is what the model takes, or None if it takes either."""
-    file = read_lines(path)
-    wanted = None if pairs is None else 1 + pairs
-    if not (text_columns or _is_table(file)):
-        return _read_plain(file, wanted)
 
-    table = parse_table(file, {*CONVENTIONAL, *text_columns})
-    columns = named_texts(table, text_columns) or conventional_texts(table)
-    if not columns and wanted == 1 and len(table.columns) == 2:
-        choice = choose_columns(table, (), None)
-        table, columns = choice.table, choice.texts
-        say(
-            f"{table.name}: texts from {table.listing(columns)}, from line {table.rows[0].line} on."
-        )
+@dataclass(frozen=True)
+class Columns:
+    """What is empty is found from the file."""
+
+    texts: Sequence[str] = ()
+    id: str | None = None
+    trained: Sequence[str] = ()
+    """Those that the model took its texts from."""
+
+    @property
+    def expected(self) -> set[str]:
+        return {*CONVENTIONAL, *self.texts, *self.trained, *filter(None, [self.id])}
+
+
+ANY_COLUMNS = Columns()
+
+
+class Inputs(NamedTuple):
+    """In the file's order."""
+
+    texts: list[tuple[str, ...]]
+    """A text, a pair, or the words of a sentence."""
+    ids: list[Id] | None = None
+    are_words: bool = False
+
+
+def read_texts(path: Path, columns: Columns = ANY_COLUMNS, pairs: bool | None = None) -> Inputs:
+    """`pairs` is what the model takes, or None if it takes either."""
+    file, wanted = read_file(path), None if pairs is None else 1 + pairs
+    if isinstance(file, Lines) and not (_is_table(file, columns) or file.suffix in SUFFIXES):
+        return Inputs(_read_plain(file, wanted))
+    return _from_table(untagged_table(file, columns.expected), columns, wanted)
+
+
+def read_sentences(path: Path, columns: Columns = ANY_COLUMNS) -> Inputs:
+    """For a tagger: words as a tagging file has them, or else texts."""
+    file = read_file(path)
+    if isinstance(file, Lines) and (is_conll(file) or _has_a_word_a_line(file)):
+        table = tagged.sentence_table(file)
+        return _words(table, tagged.word_column(table, columns.texts), None)
+    if not _is_table(file, columns):
+        assert isinstance(file, Lines)
+        return Inputs([(line,) for line in file.lines if line.strip()])
+    table = parse_table(file, {*columns.expected, *WORD_COLUMNS})
+    words = table.find(*(columns.texts or (*columns.trained, *WORD_COLUMNS)))
+    if words is None or as_list(table.rows[0].cells[words]) is None:
+        return _from_table(table, Columns(columns.texts, columns.id), 1)
+    return _words(table, words, _ids(table, columns.id, [words]))
+
+
+def _words(table: Table, column: int, ids: list[Id] | None) -> Inputs:
+    say(f"{table.name}: words from column {table.listing([column])}.")
+    return Inputs([tuple(tagged.items(table, row, column)) for row in table.rows], ids, True)
+
+
+def _from_table(table: Table, asked: Columns, wanted: int | None) -> Inputs:
+    table, columns = _text_columns(table, asked, wanted)
     if not columns:
         raise UserError(
             f"It is not clear which columns of {table.name} hold the texts: it has "
-            f"{table.listing()}. Give --text-columns, or use a .txt file if there is no header."
+            f"{table.listing()}. Give --text-columns, with numbers from 1 if there is no header."
         )
     if wanted and len(columns) != wanted:
         raise UserError(
             f"The model takes {_WANTED[wanted]}, but {table.name} gives {_WANTED[len(columns)]}, "
             f"in {table.listing(columns)}. Choose the columns with --text-columns."
         )
-    return [tuple(table.filled(row, column) for column in columns) for row in table.rows]
+    say(f"{table.name}: texts from {table.listing(columns)}.")
+    texts = [tuple(table.filled(row, column) for column in columns) for row in table.rows]
+    return Inputs(texts, _ids(table, asked.id, columns))
 
 
-def _is_table(file: Lines) -> bool:
+def _text_columns(
+    table: Table, asked: Columns, wanted: int | None
+) -> tuple[Table, tuple[int, ...]]:
+    names, trained = asked.texts, asked.trained
+    if not names and trained:
+        if all(table.find(name) is not None for name in trained):
+            names = trained
+        elif not is_numbered(trained):
+            lacking = ", ".join(map(shown, trained))
+            warn(f"The model was trained on {lacking}, which {table.name} lacks.")
+    if names:
+        table, (names,) = by_number(table, names)
+        return table, named_texts(table, names)
+    if columns := conventional_texts(table):
+        return table, columns
+    if wanted == 1 and len(table.columns) == 2:
+        choice = choose_columns(table)
+        return choice.table, choice.texts
+    if trained and is_numbered(trained):
+        return _text_columns(table, Columns(trained), wanted)
+    return table, ()
+
+
+def _ids(table: Table, name: str | None, texts: Sequence[int]) -> list[Id] | None:
+    if name:
+        column = table.require(f"column {name}" if is_numbered(table.columns) else name)
+    elif (found := id_column(table, texts)) is None:
+        return None
+    else:
+        column = found
+    cells = (row.cells[column] for row in table.rows)
+    return [x if type(x) is int else "" if x is None else str(x).strip() for x in cells]
+
+
+def _is_table(file: File, columns: Columns) -> bool:
     """Excel saves a TSV as .txt, and a pipe has no name, so a plain header counts too."""
+    if not isinstance(file, Lines) or columns.texts or columns.id:
+        return True
     first = next(line for line in file.lines if line.strip())
     # A comma with a space after it is more likely a sentence's than a header's.
     names = re.split(r"\t|[,;](?! )", first, maxsplit=MAX_COLUMNS)
-    has_header = len(_KNOWN.intersection(map(column_key, names))) >= 2
+    has_header = len(set(map(column_key, columns.expected)) & set(map(column_key, names))) >= 2
     return file.suffix in _TABLE_SUFFIXES or is_json(file) or has_header
+
+
+def _has_a_word_a_line(file: Lines) -> bool:
+    """With blank lines between the sentences, as a test set without tags has them."""
+    lines = "\n".join(file.lines[:2_000]).strip().split("\n")
+    return "" in lines and not is_json(file) and not any(re.search(r"\S[\s,;]\S", x) for x in lines)
 
 
 def _read_plain(file: Lines, wanted: int | None) -> list[tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""A class or a score for a text or a pair: `ElectraForSequenceClassification`."""
+"""A class, several labels or a score for a text or a pair: `ElectraForSequenceClassification`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ from electra.tasks.finetuning.head import (
     label_names,
 )
 from electra.tasks.finetuning.task import FinetuneTask
+
+MULTI_LABEL = "multi_label_classification"
+"""Transformers' `problem_type`."""
 
 
 class ClassificationHead(Head):
@@ -44,8 +47,30 @@ class ClassificationHead(Head):
         return label_names(config.labels or ("score",)) | {"problem_type": kind}
 
 
+class MultiLabelHead(ClassificationHead):
+    """An example's targets are the ids of its labels, padded with -1."""
+
+    def losses(self) -> tf.Tensor:
+        ids = tf.cast(self.batch.targets, tf.int32)
+        truth = tf.reduce_max(tf.one_hot(ids, len(self.config.labels)), axis=2)
+        errors = tf.nn.sigmoid_cross_entropy_with_logits(truth, self.predictions())
+        return tf.reduce_mean(errors, axis=2)
+
+    @staticmethod
+    def export_config(config: FinetuneConfig) -> dict[str, Any]:
+        return label_names(config.labels) | {"problem_type": MULTI_LABEL}
+
+    @staticmethod
+    def identity(config: FinetuneConfig) -> dict[str, Any]:
+        return {"--threshold": config.threshold}
+
+
 class Classification(FinetuneTask):
     head = ClassificationHead
+
+
+class MultiLabelClassification(FinetuneTask):
+    head = MultiLabelHead
 
 
 def label_logits(encoder: Encoder, cls_states: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:

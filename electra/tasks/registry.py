@@ -4,7 +4,7 @@ from data_prep.common.errors import unknown_name
 from electra.config.plan import Plan
 from electra.config.schema import PRETRAINING
 from electra.tasks.base import Task
-from electra.tasks.classification import Classification
+from electra.tasks.classification import Classification, MultiLabelClassification
 from electra.tasks.finetuning.head import Head
 from electra.tasks.finetuning.task import FinetuneTask
 from electra.tasks.pretraining.base import PretrainTask
@@ -15,6 +15,7 @@ from electra.tasks.token_classification import TokenClassification
 TASKS: dict[str, type[Task]] = {
     PRETRAINING: Pretraining,
     "labels": Classification,
+    "multi_label": MultiLabelClassification,
     "span": QuestionAnswering,
     "joint_span": JointQuestionAnswering,
     "tags": TokenClassification,

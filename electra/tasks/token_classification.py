@@ -14,19 +14,19 @@ from electra.tasks.finetuning.task import FinetuneTask
 
 class TokenClassificationHead(Head):
     architecture = "ElectraForTokenClassification"
+    unit = "sentences"
 
     @staticmethod
     def shapes(width: int, labels: int) -> layout.Shapes:
         return layout.dense_shapes("classifier", width, labels)
 
     def losses(self) -> tf.Tensor:
-        """The mean over each example's labelled tokens."""
+        """The sum over an example's labelled tokens, times its target, which is their weight."""
         targets = self.batch.token_targets
         errors = cross_entropy(self._logits(), tf.maximum(targets, 0))
         slots = tf.where(targets == NO_TARGET, -1, self.batch.example_ids - 1)
-        counted = tf.one_hot(slots, self.slots)
-        totals = tf.reduce_sum(errors[..., None] * counted, axis=1)
-        return totals / tf.maximum(tf.reduce_sum(counted, axis=1), 1.0)
+        totals = tf.reduce_sum(errors[..., None] * tf.one_hot(slots, self.slots), axis=1)
+        return totals * self.batch.targets[..., 0]
 
     def predictions(self) -> tf.Tensor:
         """From each example's [CLS] on, a token's likeliest class and then its probability."""

@@ -24,7 +24,7 @@ from electra.tasks.finetuning.head import Head
 
 class EvalResult(NamedTuple):
     scores: dict[str, float]
-    files: Mapping[str, Mapping[str, Any]]
+    files: Mapping[str, Any]
     """The predictions, by the name of their file."""
 
 
