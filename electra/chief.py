@@ -87,19 +87,21 @@ class Chief:
 
     def show_plan(self, trainer: Trainer) -> None:
         plan, measured = trainer.plan, trainer.measured
+        left = measured.seconds(plan, trainer.global_step) - measured.start_up_seconds
+        announce(f"\n{display.eta_line(left, measured)}\n")
         if not trainer.global_step:
             self.run.write_plan(plan, measured)
-            announce(f"\n{display.plan_text(plan, measured)}")
-        left = measured.seconds(plan, trainer.global_step) - measured.start_up_seconds
-        announce(f"{display.eta_line(left, measured)}\n")
+            announce(f"{display.plan_text(plan, measured)}\n")
 
     @contextmanager
     def logging(self, trainer: Trainer) -> Iterator[Logs]:
         job, project = self._request.config.job, self._request.options.wandb_project
         parameters = asdict(job) | display.plan_json(trainer.plan, trainer.measured)
         self._logs = Logs(self.run, trainer.global_step, parameters, project)
+        has_failed = True
         try:
             yield self._logs
+            has_failed = False
         except Diverged:
             self._logs.divergence(trainer.global_step)
             write_report([self.run], self.run.report)
@@ -107,7 +109,7 @@ class Chief:
         finally:
             with suppress(UserError):
                 self.run.checkpoints.wait()
-            self._logs.close()
+            self._logs.close(has_failed)
 
     def start_again(self, plan: Plan) -> None:
         warn(f"{plan.reasons[-1]} Its checkpoints and log start again too.")

@@ -12,13 +12,13 @@ from data_prep.build import build as build_shards
 from data_prep.build.settings import RECORD_FORMATS, Settings
 from data_prep.common.console import OnProgress, reporting, say
 from data_prep.common.errors import UserError
-from data_prep.common.files import atomic_write, check_output_file
+from data_prep.common.files import check_output_file
 from data_prep.corpus import Corpus
 from data_prep.in_memory import AnySource, as_files
 from data_prep.readers.text import CONVENTIONS
 from data_prep.summary import as_text
 from data_prep.tokenizer import DEFAULT_LIBRARY, LIBRARIES
-from data_prep.vocab.corpus import vocabulary_for
+from data_prep.vocab.writing import write_vocabulary
 from data_prep.words import ACCENTS
 from electra.api.arguments import (
     Location,
@@ -111,7 +111,9 @@ def extract(
 def vocab(
     *sources: AnySource,
     out: Location,
-    size: int,
+    size: int | None = None,
+    extend: Location | None = None,
+    add: int | None = None,
     cased: bool = False,
     accents: Accents = "auto",
     text_key: Names = (),
@@ -124,14 +126,12 @@ def vocab(
     quiet: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Path:
-    """Train a WordPiece vocabulary, as `data_prep vocab` does."""
+    """Train a WordPiece vocabulary, or add to a model's, as `data_prep vocab` does."""
     check_choice("--accents", accents, ACCENTS)
-    wanted = parse_count(str(size), "--size")
+    size, add = optional_count(size, "--size"), optional_count(add, "--add")
     reading = _reading(text_key, include, ignore, namespaces, allow_truncated, workers)
     with reporting(quiet, on_progress), _corpus(sources, Path(out), documents, reading) as corpus:
-        with atomic_write(Path(out)) as file:
-            file.write(vocabulary_for(corpus, wanted, bool(cased), accents).to_bytes())
-        say(f"Wrote {os.fspath(out)}.")
+        write_vocabulary(corpus, Path(out), size, optional_name(extend), add, bool(cased), accents)
     return Path(out)
 
 

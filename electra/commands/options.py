@@ -4,11 +4,13 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from electra.config.presets import Settings, load_config, parse_setting
+from electra.config.presets import Settings, parse_setting
 from electra.config.schema import Precision
 from electra.data.dataset import Location
+from electra.hub.continuing import config_for
 from electra.requests.planning import PlanRequest, budget_of, location_of
 from electra.requests.training import TrainOptions
+from electra.requests.unbuilt import unbuilt_corpus
 from electra.runtime.devices import parse_devices
 from electra.train import Result
 from electra.units import optional_count
@@ -18,11 +20,15 @@ _SHORTHANDS = ("machine", "gpus", "precision", "seed", "log_every", "save_every"
 
 
 def plan_request(
-    args: argparse.Namespace, preset: str, settings: Settings | None = None
+    args: argparse.Namespace, preset: str | None, settings: Settings | None = None
 ) -> PlanRequest:
-    config = load_config(preset, (settings or {}) | settings_of(args))
+    config = config_for(preset, (settings or {}) | settings_of(args))
     tokens = optional_count(getattr(args, "corpus_tokens", None), "--corpus-tokens")
-    return PlanRequest(config, budget_of(vars(args)), data_location(args), tokens)
+    scored = tuple(getattr(args, "eval_data", ()))
+    unbuilt = unbuilt_corpus(tokens, None, None, args.data or ()) if tokens else None
+    return PlanRequest(
+        config, budget_of(vars(args)), data_location(args), unbuilt, eval_data=scored
+    )
 
 
 def data_location(args: argparse.Namespace) -> Location | None:
@@ -72,6 +78,25 @@ def add_data_options(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def add_preset_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "preset",
+        nargs="?",
+        help="a name from `electra presets`, or a TOML file; --init-from needs none",
+    )
+
+
+def add_eval_data_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--eval-data",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="other shards to score before and after, but not to train on; may be repeated",
+    )
+
+
 def add_planning_options(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser, "the current set")
     add_setting_options(
@@ -82,8 +107,8 @@ def add_planning_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--gpus", metavar="N", help="plan for this many of them")
 
-    budget = parser.add_argument_group("budget for the whole run (default: the preset's passes)")
-    budget.add_argument("--epochs", metavar="E", help="passes over the corpus")
+    budget = parser.add_argument_group("budget for the whole run (default: the preset's epochs)")
+    budget.add_argument("--epochs", metavar="E", help="passes over the corpus, such as 0.5 or 20")
     budget.add_argument("--tokens", metavar="T", help="tokens to train on, such as 5e6")
     budget.add_argument("--steps", metavar="S", help="updates")
     budget.add_argument("--time", metavar="2h", help="wall time, from the command to its exit")

@@ -15,7 +15,7 @@ from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
 from electra.config.plan import SourcePlan
 from electra.config.schema import Config
-from electra.data.shuffle import Rows, ShuffledRows
+from electra.data.shuffle import Part, Rows, ShuffledRows
 from electra.data.unchanged import ShardFiles, UnchangedRows
 
 DEFAULT_VOCAB_SIZE = 30_522
@@ -36,6 +36,8 @@ class CorpusStats:
     by_length: dict[int, RowCounts]
     sources: tuple[SourcePlan, ...] = ()
     """Those of a mixture."""
+    caveat: str = ""
+    """Where the counts are estimates, what they come from."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,9 @@ class Source(NamedTuple):
 class RowStream(Protocol):
     def read(self, start: int, count: int) -> np.ndarray:
         """From an endless sequence of rows. The same arguments always give the same rows."""
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        """One worker's rows of that stretch. Parts that cover `count` hold each row once."""
 
 
 class Dataset(ABC):
@@ -133,10 +138,13 @@ class ShardDataset(Dataset):
 class SyntheticDataset(Dataset):
     """Random ids, for planning and timing with no shards. A step's time does not depend on them."""
 
-    name = fingerprint = "the corpus"
+    fingerprint = "the corpus"
     location = Location()
 
-    def __init__(self, tokens: int, config: Config) -> None:
+    def __init__(
+        self, tokens: int, config: Config, name: str = "the corpus", caveat: str = ""
+    ) -> None:
+        self.name, self._caveat = name, caveat
         trained_size = config.job.vocab.removeprefix("train:")
         size = int(trained_size) if trained_size.isdigit() else DEFAULT_VOCAB_SIZE
         self._tokens, self._lengths = tokens, config.wanted_lengths
@@ -145,7 +153,7 @@ class SyntheticDataset(Dataset):
     def stats(self) -> CorpusStats:
         tokens = self._tokens
         by_length = {n: RowCounts(math.ceil(tokens / n), tokens) for n in self._lengths}
-        return CorpusStats(self.name, self._vocab_size, by_length)
+        return CorpusStats(self.name, self._vocab_size, by_length, caveat=self._caveat)
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(CONTROL_TOKENS, cased=False)
@@ -165,3 +173,7 @@ class _RandomRows:
     def read(self, start: int, count: int) -> np.ndarray:
         random, shape = np.random.default_rng(start), (count, self.seq_len)
         return random.integers(len(CONTROL_TOKENS), self.vocab_size, shape, np.int32)
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        places = np.arange(count)[part]
+        return Part(places, self.read(start, len(places)))

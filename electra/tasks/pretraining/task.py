@@ -8,15 +8,16 @@ from typing import ClassVar
 import numpy as np
 
 from electra.data.dataset import Dataset
+from electra.data.hashing import hash_together
 from electra.data.masking import mask_slots
 from electra.model import layout
-from electra.model.init import Arrays, initial_weights
+from electra.model.init import Arrays, initial_weights, with_word_vectors
 from electra.model.options import EncoderOptions
 from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated, Export, Scores
 from electra.tasks.pretraining import metrics, verdict
 from electra.tasks.pretraining.base import PretrainTask
-from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets
+from electra.tasks.pretraining.evaluator import ElectraEvaluator, held_out_sets, planned_eval_sets
 from electra.tasks.pretraining.loss import ElectraLoss
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
@@ -38,7 +39,12 @@ class Pretraining(PretrainTask):
 
     def initial_weights(self, data: Dataset) -> Arrays:
         plan = self.plan
-        return initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
+        weights = initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
+        first = plan.phases[0]
+        if count := min(plan.recipe_settings.counted_tokens // first.seq_len, first.corpus_rows):
+            rows = data.train_rows(first.seq_len, hash_together(plan.seed)).read(0, count)
+            return with_word_vectors(weights, rows, plan.seed)
+        return weights
 
     def head_flops(self, seq_len: int) -> float:
         generator, discriminator = self.networks().values()
@@ -57,6 +63,7 @@ class Pretraining(PretrainTask):
 
     def evaluator(self, data: Dataset, model: Evaluated) -> ElectraEvaluator:
         held_out = held_out_sets(data, self.plan.phases[0].seq_len, self.plan.evaluation_rows)
+        held_out += planned_eval_sets(self.plan, model.group)
         return ElectraEvaluator(self.plan, held_out, model)
 
     def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:
