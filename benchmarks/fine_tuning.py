@@ -1,31 +1,42 @@
 """The evidence for fine-tuning: beside Transformers, and with and without our pretraining.
 
     python benchmarks/fine_tuning.py DATA peer [mrpc sts-b squad]
+    python benchmarks/fine_tuning.py DATA tags [wnut ud]
     python benchmarks/fine_tuning.py DATA pretraining RUN [sst-2 squad]
 
-DATA holds glue/ and squad/. Times are from each command's start to its exit.
+DATA holds glue/, squad/ and tagging/. Times are from each command's start to its exit, and `tags`
+gives them in CPU seconds. Its peer needs seqeval.
 """
 
 import argparse
 import json
 import random
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 PEER = Path(__file__).with_name("fine_tuning_peer.py")
 HEADLINE = {"mrpc": "accuracy", "sts-b": "pearson", "sst-2": "accuracy", "squad": "f1"}
+HEADLINE |= {"wnut": "f1", "ud": "accuracy"}
 # The training examples, epochs and batch of each task.
 BESIDE_PEER = {"mrpc": (3668, 1, 16), "sts-b": (5749, 1, 16), "squad": (1600, 1, 8)}
 AFTER_PRETRAINING = {"sst-2": (2000, 4, 32), "squad": (4000, 1, 16)}
+TAGGING = {"wnut": (3394, 2, 32), "ud": (12544, 1, 32)}
+TAGGING_FILES = {"wnut": "wnut17/{}.conll", "ud": "ud-en-ewt/en_ewt-ud-{}.conllu.xz"}
 
 
 def files_for(data: Path, task: str, count: int, folder: Path) -> tuple[Path, Path]:
     """A fixed random sample of the training examples, and the development set."""
+    if task in TAGGING:
+        train, dev = (data / "tagging" / TAGGING_FILES[task].format(x) for x in ("train", "dev"))
+        return train, dev
     sample = random.Random(0).sample
     if task != "squad":
         source = data / "glue" / task.upper()
@@ -65,6 +76,7 @@ def fine_tune(
             command = [PEER, "--task", task, *words]
         else:
             kind = ["squad"] if task == "squad" else ["glue", "--task", task]
+            kind = ["tags", "--keep", "last"] if task in TAGGING else kind
             command = ["-m", "electra", "finetune", *kind, *words, "--out", Path(name, "run")]
         started = time.monotonic()
         output = subprocess.check_output([sys.executable, *map(str, command)])
@@ -80,6 +92,22 @@ def beside_peer(args: argparse.Namespace) -> None:
         for side in args.sides:
             score, seconds = fine_tune(side, args.data, task, BESIDE_PEER[task], *options)
             print(f"{task:6}{side:13}{HEADLINE[task]:9}{score:5.1f} in {seconds:.0f} s", flush=True)
+
+
+def tagging(args: argparse.Namespace) -> None:
+    options = "--init-from", BERT_TINY, "--learning-rate", 1e-3, "--precision", "fp32", "--seed"
+    for task, seed, side in product(args.tasks or TAGGING, args.seeds, args.sides):
+        count, epochs, batch = TAGGING[task]
+        sizes, before = (count, args.epochs or epochs, batch), cpu_seconds()
+        score, _ = fine_tune(side, args.data, task, sizes, *options, seed)
+        spent = f"in {cpu_seconds() - before:.0f} CPU s"
+        print(f"{task:6}seed {seed} {side:13}{HEADLINE[task]:9}{score:5.1f} {spent}", flush=True)
+
+
+def cpu_seconds() -> float:
+    """Of the commands that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def after_pretraining(args: argparse.Namespace) -> None:
@@ -101,12 +129,20 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     questions = parser.add_subparsers(required=True)
     peer, pretraining = questions.add_parser("peer"), questions.add_parser("pretraining")
-    peer.add_argument("--sides", nargs="+", default=["ours", "Transformers"])
+    tags = questions.add_parser("tags")
+    for question in (peer, tags):
+        question.add_argument("--sides", nargs="+", default=["ours", "Transformers"])
+    tags.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
+    tags.add_argument("--epochs", type=int)
     peer.add_argument("--seed", type=int, default=1)
     peer.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
     pretraining.add_argument("run")
     pretraining.add_argument("--starts", nargs="+", default=["pretrained", "random"])
-    for question, handler in ((peer, beside_peer), (pretraining, after_pretraining)):
+    for question, handler in (
+        (peer, beside_peer),
+        (tags, tagging),
+        (pretraining, after_pretraining),
+    ):
         question.add_argument("tasks", nargs="*")
         question.set_defaults(handler=handler)
     args = parser.parse_args()

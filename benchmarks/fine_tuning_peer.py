@@ -1,11 +1,13 @@
 """Fine-tuning as a user of Transformers on PyTorch would, for `fine_tuning.py` to compare with.
 
 It pads each batch to its longest example, and has fused AdamW and SDPA. Reading, decoding and
-scoring share no code with this project. It takes the options of `electra finetune`.
+scoring share no code with this project, and seqeval scores the entities.
+It takes the options of `electra finetune`.
 """
 
 import argparse
 import json
+import lzma
 import math
 import re
 import string
@@ -20,6 +22,7 @@ from scipy import stats
 
 LAYER_DECAY, WARMUP_SHARE, WEIGHT_DECAY = 0.8, 0.1, 0.01
 COLUMNS = {"mrpc": (3, 4, 0), "sts-b": (7, 8, 9)}
+TAGGING = ("wnut", "ud")
 
 
 def sentence_pairs(path: Path, task: str, tokenizer) -> list[dict]:
@@ -57,8 +60,54 @@ def _windows_of(question: dict, context: str, tokenizer) -> list[dict]:
     return found
 
 
+def tagged(path: Path) -> list[list[tuple[str, str]]]:
+    """Each sentence's words and tags, from WNUT's two columns or from CoNLL-U's."""
+    text = (lzma.decompress if path.suffix == ".xz" else bytes)(path.read_bytes()).decode()
+    sentences: list[list[tuple[str, str]]] = [[]]
+    for fields in (line.split("\t") for line in text.split("\n")):
+        if not fields[0]:
+            sentences.append([])
+        elif ".conllu" not in path.name:
+            sentences[-1].append((fields[0], fields[1]))
+        elif fields[0].isdecimal():
+            sentences[-1].append((fields[1], fields[3]))
+    return list(filter(None, sentences))
+
+
+def tagged_examples(sentences: list, labels: list[str], tokenizer) -> list[dict]:
+    """A word's first token has its tag."""
+    words = [[word for word, _ in each] for each in sentences]
+    encoded = tokenizer(words, is_split_into_words=True, truncation=True, max_length=512)
+    examples = []
+    for sentence, each in zip(sentences, encoded.encodings, strict=True):
+        firsts = {word: place for place, word in reversed(list(enumerate(each.word_ids)))}
+        targets = [-100] * len(each.ids)
+        for word, (_, tag) in enumerate(sentence):
+            if word in firsts:
+                targets[firsts[word]] = labels.index(tag)
+        examples.append({"input_ids": each.ids, "labels": targets, "source": (sentence, firsts)})
+    return examples
+
+
+def tag_scores(examples: list[dict], logits: list, labels: list[str]) -> dict[str, float]:
+    said, truth = [], []
+    for example, (own,) in zip(examples, logits, strict=True):
+        sentence, firsts = example["source"]
+        tags = [labels[each] for each in own.argmax(-1)]
+        said.append([tags[firsts[n]] if n in firsts else "O" for n in range(len(sentence))])
+        truth.append([tag for _, tag in sentence])
+    scores = {"accuracy": np.mean(np.concatenate(said) == np.concatenate(truth))}
+    if "O" in labels:
+        from seqeval.metrics import f1_score
+
+        scores["f1"] = f1_score(truth, said)
+    return scores
+
+
 def padded(examples: list[dict], tokenizer) -> dict:
     inputs = [{key: value for key, value in each.items() if key != "source"} for each in examples]
+    if isinstance(inputs[0].get("labels"), list):
+        return transformers.DataCollatorForTokenClassification(tokenizer)(inputs)
     return tokenizer.pad(inputs, return_tensors="pt")
 
 
@@ -126,7 +175,7 @@ def squad_f1(examples: list[dict], logits: list) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", choices=[*COLUMNS, "squad"])
+    parser.add_argument("--task", choices=[*COLUMNS, "squad", *TAGGING])
     options = {"init-from": str, "train": Path, "dev": Path, "learning-rate": float}
     for name, kind in (options | dict.fromkeys(("epochs", "batch-size", "seed"), int)).items():
         parser.add_argument(f"--{name}", type=kind, required=True)
@@ -138,6 +187,13 @@ def main() -> None:
     if args.task == "squad":
         model = transformers.AutoModelForQuestionAnswering.from_pretrained(args.init_from)
         training, dev = (windows(path, tokenizer) for path in (args.train, args.dev))
+    elif args.task in TAGGING:
+        sets = [tagged(path) for path in (args.train, args.dev)]
+        labels = sorted({tag for sentence in sets[0] for _, tag in sentence})
+        model = transformers.AutoModelForTokenClassification.from_pretrained(
+            args.init_from, num_labels=len(labels)
+        )
+        training, dev = (tagged_examples(each, labels, tokenizer) for each in sets)
     else:
         model = transformers.AutoModelForSequenceClassification.from_pretrained(
             args.init_from, num_labels=2 if args.task == "mrpc" else 1
@@ -151,6 +207,8 @@ def main() -> None:
         logits, truth = outputs(model, dev, tokenizer), [each.get("labels") for each in dev]
     if args.task == "squad":
         scores = {"f1": squad_f1(dev, logits)}
+    elif args.task in TAGGING:
+        scores = tag_scores(dev, logits, labels)
     elif args.task == "mrpc":
         scores = {"accuracy": np.mean(np.argmax(logits, -1).ravel() == truth)}
     else:

@@ -19,7 +19,9 @@ from electra.progress import announce
 from electra.reporting.page import write_report
 from electra.reporting.snapshot import Snapshot
 from electra.reporting.views import view_of
+from electra.requests.finetuning import FinetuneSetup
 from electra.requests.training import TrainRequest
+from electra.runs.best import read_best
 from electra.runs.checkpoints import Checkpoint
 from electra.runs.logs import Logs
 from electra.runtime import startup
@@ -126,10 +128,16 @@ class Chief:
             return
         if plan.time_limit:
             run.write_plan(plan, trainer.measured)
-        card = model_card(run, plan, step, scores)
-        export_networks(plan, trainer.module.host_weights(), run.vocabulary(), run.export, card)
+        weights, more = trainer.module.host_weights(), {}
+        if best := read_best(run.best):
+            weights, scores = best.checkpoint.weights, best.scores
+            more["best_step"] = best.checkpoint.progress.step
+        card = model_card(run, plan, more.get("best_step", step), scores)
+        export_networks(plan, weights, run.vocabulary(), run.export, card)
+        if isinstance(self.setup, FinetuneSetup):
+            more |= self.setup.conclude(run, weights, trainer.measured.hardware)
         self._logs.summary(self.age())
-        run.finish(steps=step, tokens=plan.tokens, seconds=self.age(), scores=scores)
+        run.finish(steps=step, tokens=plan.tokens, seconds=self.age(), scores=scores, **more)
         write_report([run], run.report)
         announce(f"\nFinished {counted(step, 'step')} in {format_duration(self.age())}.\n")
         announce(view_of(Snapshot.of(run)).conclusion())

@@ -8,7 +8,8 @@ from tests.conftest import ROOT
 
 LOWEST_FIRST = """
     clock progress units config runtime data distributed model task_files tasks planning runs
-    training hub reporting downstream requests bench doctor chief train worker commands cli api
+    training hub reporting downstream requests bench doctor chief train worker baseline
+    commands cli api
 """.split()  # noqa: SIM905
 SOURCES = [path for name in ("data_prep", "electra") for path in (ROOT / name).rglob("*.py")]
 

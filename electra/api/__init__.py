@@ -8,7 +8,8 @@ from data_prep.common.console import Progress
 from data_prep.common.errors import UserError
 from electra.api.corpora import Shards, build, extract, subset, vocab
 from electra.api.embedding import embed
-from electra.api.models import load, token_log_probs
+from electra.api.finetuning import finetune, score
+from electra.api.models import load, predict, token_log_probs
 from electra.api.planning import Phase, Plan, Source, plan
 from electra.api.runs import Run, Status, evaluate, export, report, status
 from electra.api.training import pretrain
@@ -31,10 +32,13 @@ __all__ = [
     "evaluate",
     "export",
     "extract",
+    "finetune",
     "load",
     "plan",
+    "predict",
     "pretrain",
     "report",
+    "score",
     "status",
     "subset",
     "token_log_probs",

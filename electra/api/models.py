@@ -1,17 +1,52 @@
 """Using a trained model."""
 
 import os
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, get_args
 
-from electra.api.arguments import Location
+from data_prep.common.console import reporting
+from electra.api.arguments import Location, check_choice, optional_path, strings
 from electra.downstream import predictor
+from electra.downstream.prediction_files import Format, run_predict
+from electra.downstream.predictions import PredictRequest
 from electra.downstream.predictor import Predictor
 from electra.model import log_probs
+from electra.units import parse_count
 
 
 def load(model: Location) -> Predictor:
     """Open a run, a Hugging Face folder, or a name on the Hub."""
     return predictor.load(os.fspath(model))
+
+
+def predict(
+    model: Location,
+    texts: str | Iterable[str] = (),
+    *,
+    file: Location | None = None,
+    question: str | Sequence[str] = (),
+    context: str | None = None,
+    text_columns: str | int | Sequence[str | int] = (),
+    id_column: str | None = None,
+    pairs: bool = False,
+    top: int = 5,
+    threshold: float | None = None,
+    null_threshold: float | None = None,
+    out: Location | None = None,
+    format: Format | None = None,
+    quiet: bool = False,
+) -> list[dict[str, Any]]:
+    """For each input, what `electra predict --json` prints. `out` gets them in `format`."""
+    if format is not None:
+        check_choice("--format", format, get_args(Format))
+    request = PredictRequest(
+        [texts] if isinstance(texts, str) else list(texts),
+        *(strings(question), context, optional_path(file), strings(text_columns), id_column),
+        *(pairs, parse_count(str(top), "--top"), threshold, null_threshold),
+    )
+    with reporting(quiet):
+        found, _ = run_predict(os.fspath(model), request, optional_path(out), format)
+    return [each.record for each in found]
 
 
 def token_log_probs(hidden: Any, table: Any, tokens: Any, bias: Any = None) -> Any:

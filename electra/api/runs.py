@@ -9,6 +9,7 @@ from typing import Any, Literal
 from data_prep.common.console import reporting
 from data_prep.common.errors import UserError
 from electra.api.arguments import Location, Locations, data_location, optional_path, strings
+from electra.reporting import classes
 from electra.reporting.page import report_on
 from electra.reporting.snapshot import Snapshot
 from electra.reporting.status import status_of
@@ -56,6 +57,22 @@ class Run(os.PathLike[str]):
         """Each evaluated `step`, with its held-out scores."""
         history = Snapshot.of(stored.Run.existing(self.folder)).history
         return [{"step": each.step, **each.scores} for each in history.evaluations]
+
+    @property
+    def test_scores(self) -> dict[str, float]:
+        """Those of a finished fine-tuning on its `test` file."""
+        return (stored.Run(self.folder).result() or {}).get("test_scores", {})
+
+    @property
+    def baseline_scores(self) -> dict[str, float]:
+        """Those of random weights on the development set, after a fine-tuning with `baseline`."""
+        return (stored.Run(self.folder).result() or {}).get("baseline", {}).get("scores", {})
+
+    @property
+    def class_scores(self) -> dict[str, dict[str, float]]:
+        """By class or type of entity, on the development set: precision, recall, f1, support."""
+        sets = classes.read_sets(self.folder / classes.FILES[0]).values()
+        return {row.pop("label"): row for each in list(sets)[:1] for row in each["classes"]}
 
 
 @dataclass(frozen=True)

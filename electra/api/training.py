@@ -1,8 +1,9 @@
 """Pretraining, in a process of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from data_prep.common.console import OnProgress, reporting
 from data_prep.common.errors import UserError
@@ -21,7 +22,10 @@ from electra.api.runs import Run
 from electra.config.schema import Precision
 from electra.requests.pretraining import PretrainRequest
 from electra.requests.training import TrainRequest
+from electra.train import Result
 from electra.worker import train_in_subprocess
+
+Request = TypeVar("Request", bound=TrainRequest)
 
 
 def pretrain(
@@ -70,9 +74,14 @@ def pretrain(
     return trained(request, quiet, on_progress)
 
 
-def trained(request: TrainRequest, quiet: bool, on_progress: OnProgress | None) -> Run:
+def trained(
+    request: Request,
+    quiet: bool,
+    on_progress: OnProgress | None,
+    train: Callable[[Request], Result] = train_in_subprocess,
+) -> Run:
     with reporting(quiet, on_progress):
-        folder, status = train_in_subprocess(request)
+        folder, status = train(request)
     if status or not folder:
         raise UserError(f"Training ended with status {status}. The same call resumes.")
     return Run(folder)

@@ -16,7 +16,7 @@ from data_prep.common.files import atomic_write, check_output_file
 from data_prep.common.program import GATHERS
 from electra.downstream.embedding import POOLINGS, Embedder
 from electra.hub.pretrained import open_model
-from electra.task_files.unlabelled import read_texts
+from electra.task_files.unlabelled import Columns, read_texts
 from electra.units import counted
 
 
@@ -70,7 +70,9 @@ def _texts(args: argparse.Namespace) -> list[str]:
     for text in args.texts:
         if not text.strip() or text != text.encode(errors="replace").decode():
             raise UserError(f"The argument {text!r} is blank or is not UTF-8. Mend it.")
-    return args.texts or [text for (text,) in read_texts(args.file, args.text_columns, False)]
+    if args.texts:
+        return args.texts
+    return [text for (text,) in read_texts(args.file, Columns(args.text_columns), False).texts]
 
 
 def _check_out(args: argparse.Namespace) -> None:

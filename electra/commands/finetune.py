@@ -1,11 +1,13 @@
-"""Fine-tune a model to answer questions, or to label texts. The same command resumes."""
+"""Fine-tune a model to classify texts, tag words or answer questions. The same command resumes."""
 
 import argparse
-from dataclasses import fields
+import signal
 from pathlib import Path
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
+from electra.baseline import train_with_baseline
+from electra.clock import command_start
 from electra.commands.options import (
     add_setting_options,
     add_training_options,
@@ -16,46 +18,70 @@ from electra.commands.options import (
 from electra.config import nvidia_squad
 from electra.config.plan import QAConfig
 from electra.config.presets import Settings, parse_setting
-from electra.downstream import reading
-from electra.downstream.planning import fine_tuning_config
-from electra.downstream.reading import TaskOptions
+from electra.downstream import answering
+from electra.downstream.options import DEV_SHARE, OWN_KINDS, SENTENCE_LENGTH
 from electra.downstream.scoring import score_only
+from electra.downstream.start import QUESTION_LENGTH
 from electra.requests.finetuning import FinetuneRequest
+from electra.requests.finetuning_arguments import (
+    finetune_request,
+    recipe_settings,
+    task_config,
+    task_options,
+)
 from electra.requests.planning import budget_of
 from electra.task_files import glue
-from electra.train import train
-from electra.units import parse_amount, parse_count
+from electra.train import Result, train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(required=True, dest="kind", metavar="KIND")
-    about = "questions about passages: SQuAD 1.1 or 2.0, or your own"
-    _add_squad_options(
-        kinds.add_parser("squad", help=about, description=f"Learn to answer {about}")
-    )
-    about = "texts or pairs: a task of GLUE, or your own CSV, TSV or JSON lines"
-    _add_glue_options(kinds.add_parser("glue", help=about, description=f"Learn to label {about}"))
+
+    def kind(name: str, about: str) -> argparse.ArgumentParser:
+        own = kinds.add_parser(name, help=about, description=f"Learn to {about}.")
+        own.set_defaults(words=())
+        return own
+
+    _add_classify_options(kind("classify", "give your own texts a class, labels or a score"))
+    _add_tag_options(kind("tags", "tag each word, as for named entities or parts of speech"))
+    _add_squad_options(kind("squad", "answer questions on passages: SQuAD's, or your own"))
+    _add_glue_options(kind("glue", "do a task of GLUE"))
 
 
 def run(args: argparse.Namespace) -> None:
     if args.words:
         _adopt_nvidias_words(args)
-    if args.eval_only and args.no_eval:
-        raise UserError("--eval-only and --no-eval leave nothing to do. Give only one.")
-    name = "squad" if args.kind == "squad" else glue.find_task(args.task).name if args.task else ""
-    config, options = fine_tuning_config(name or "custom", _settings(args)), train_options(args)
-    if not config.job.init_from:
-        raise UserError(
-            "Name the model to start from with --init-from: a run's folder, a Hugging Face "
-            "folder, or a name on the Hub."
-        )
     if args.eval_only:
-        if unused := [f"--{name}" for name in ("train", "workers") if getattr(args, name)]:
-            warn(f"--eval-only scores on one device, and has no use for {' or '.join(unused)}.")
-        score_only(_task_options(args), config, options.out, options.devices, bool(args.words))
-    else:
-        task, budget = _task_options(args), budget_of(vars(args))
-        exit_with(train(FinetuneRequest(config, task, options, budget, args.random_weights)))
+        _score(args)
+        return
+    request = finetune_request(vars(args), _settings(args), train_options(args), command_start())
+    exit_with(_with_baseline(request) if request.baseline else train(request))
+
+
+def _score(args: argparse.Namespace) -> None:
+    for name in ("no_eval", "baseline", "test", "dev_share"):
+        if getattr(args, name):
+            raise UserError(
+                "--eval-only scores the file that --dev names, and does not train. Leave out "
+                f"--{name.replace('_', '-')}."
+            )
+    if unused := [f"--{name}" for name in ("train", "workers") if getattr(args, name)]:
+        warn(f"--eval-only scores on one device, and has no use for {' or '.join(unused)}.")
+    config, options = task_config(vars(args), _settings(args)), train_options(args)
+    score_only(task_options(vars(args)), config, options.out, options.devices, bool(args.words))
+
+
+def _with_baseline(request: FinetuneRequest) -> Result:
+    """Other processes train. Leaving by an exception has them save and stop first."""
+
+    def leave(number: int, _frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    before = signal.signal(signal.SIGTERM, leave)
+    try:
+        return train_with_baseline(request)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _adopt_nvidias_words(args: argparse.Namespace) -> None:
@@ -69,52 +95,85 @@ def _adopt_nvidias_words(args: argparse.Namespace) -> None:
 
 def _settings(args: argparse.Namespace) -> Settings:
     """--set has the last word, since messages advise adding it to a command."""
-    settings = settings_of(args)
-    if args.batch_size is not None:
-        settings["global_batch"] = parse_count(args.batch_size, "--batch-size")
-    if args.learning_rate is not None:
-        settings["learning_rate"] = parse_amount(args.learning_rate, "--learning-rate")
-    if args.warmup_share is not None:
-        settings["warmup_share"] = args.warmup_share
-    return settings | dict(map(parse_setting, args.set))
+    recipe = recipe_settings(args.batch_size, args.learning_rate, args.warmup_share)
+    return settings_of(args) | recipe | dict(map(parse_setting, args.set))
 
 
-def _task_options(args: argparse.Namespace) -> TaskOptions:
-    given = {name: value for name, value in vars(args).items() if value is not None}
-    chosen = {each.name: given[each.name] for each in fields(TaskOptions) if each.name in given}
-    for name, parse in (("seq_len", parse_count), ("layer_decay", parse_amount)):
-        if name in chosen:
-            chosen[name] = parse(str(chosen[name]), f"--{name.replace('_', '-')}")
-    keys = (each.name for each in fields(QAConfig) if each.name in given)
-    answering = {key: reading.parse_answering(key, str(given[key])) for key in keys}
-    return TaskOptions(**chosen, answering=answering)
-
-
-def _add_shared_options(parser: argparse.ArgumentParser, epochs: str, seq_len: int) -> None:
+def _add_shared_options(
+    parser: argparse.ArgumentParser, kind: str, epochs: str = "3", seq_len: int = SENTENCE_LENGTH
+) -> None:
+    share, keep = (DEV_SHARE, "best") if kind in OWN_KINDS else (0, "last")
     add = parser.add_argument_group("data").add_argument
-    add("--data", type=Path, metavar="DIR", help="a folder with the files under their usual names")
-    add("--train", type=Path, metavar="FILE", help="the examples to learn from")
-    add("--dev", type=Path, metavar="FILE", help="the examples to be scored on")
-    add("--seq-len", metavar="N", help=f"the most tokens in an example (default: {seq_len})")
+    add("--data", type=Path, metavar="DIR", help="a folder with files named train.* and dev.*")
+    add("--train", type=Path, metavar="FILE", help="the training set")
+    add("--dev", type=Path, metavar="FILE", help="the development set, scored as training goes")
+    add("--test", type=Path, metavar="FILE", help="a test set, scored once at the end")
+    add("--dev-share", metavar="SHARE", help=f"of --train, in place of --dev (default: {share})")
+    add("--split-seed", metavar="N", help="chooses that share, whatever --seed is (default: 0)")
+    add("--seq-len", metavar="N", help=f"the most tokens in a sequence (default: {seq_len})")
     add("--eval-only", action="store_true", default=None, help="only score a fine-tuned model")
-    add("--no-eval", action="store_true", default=None, help="only train")
+    add("--no-eval", action="store_true", default=None, help="use no development set")
 
     add = parser.add_argument_group("recipe").add_argument
     add("--epochs", metavar="E", help=f"default: {epochs}")
     add("--steps", metavar="S", help="updates, in place of epochs")
     add("--batch-size", metavar="N", help="examples in an update, over all workers (default: 32)")
-    add("--learning-rate", metavar="RATE", help="the head's (default: by the model's width)")
-    add("--layer-decay", metavar="SHARE", help="of the rate, for each layer down (default: 0.8)")
+    add("--learning-rate", metavar="RATE", help="the head's peak (default: by the model's width)")
+    add("--layer-decay", metavar="D", help="a layer's rate is D × the next one's (default: 0.8)")
     add("--warmup-share", metavar="SHARE", help="of the steps (default: 0.1)")
-    add("--random-weights", action="store_true", help="a baseline: take only the model's shape")
+    add("--keep", choices=("best", "last"), help=f"which epoch's weights (default: {keep})")
+    add("--baseline", action="store_true", help="train random weights too, and compare the two")
+    add("--random-weights", action="store_true", help="take only the model's shape and vocabulary")
     add_setting_options(parser, "such as dropout=0, weight_decay=0 or micro_batch=4")
     parser.add_argument("--gpus", metavar="N", help="use up to this many (default: 1)")
     add_training_options(parser)
 
 
+def _add_column_options(
+    parser: argparse.ArgumentParser, texts: str, labels: str
+) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group(
+        "your own files (default: found from the file)",
+        "A column is given by its name, or by its number from 1 where there is no header.",
+    )
+    add = group.add_argument
+    add("--text-columns", nargs="+", metavar="NAME", help=texts)
+    add("--label-column", nargs="+", metavar="NAME", help=labels)
+    add("--label-names", type=Path, metavar="FILE", help="a name on each line, for ids 0, 1, ...")
+    add("--missing-labels", nargs="*", metavar="LABEL", help="leave out the examples with these")
+    return group
+
+
+def _add_text_options(parser: argparse.ArgumentParser) -> None:
+    texts, labels = "one, or two for a pair", "one, or a column of 0 and 1 for each label"
+    add, either = (
+        _add_column_options(parser, texts, labels).add_argument,
+        argparse.BooleanOptionalAction,
+    )
+    add("--regression", action=either, help="the labels are scores")
+    add("--multi-label", action=either, help="a text may have any number of labels")
+    add("--threshold", metavar="P", help="of several labels, give those this likely (default: 0.5)")
+
+
+def _add_classify_options(parser: argparse.ArgumentParser) -> None:
+    _add_shared_options(parser, "classify")
+    _add_text_options(parser)
+
+
+def _add_tag_options(parser: argparse.ArgumentParser) -> None:
+    _add_shared_options(parser, "tags")
+    _add_column_options(parser, "the words", "the tags, such as ner_tags, or upos in CoNLL-U")
+
+
+def _add_glue_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", help=f"{', '.join(glue.TASKS)}; leave it out for your own")
+    _add_shared_options(parser, "glue", "3, or 10 for RTE and STS-B")
+    _add_text_options(parser)
+
+
 def _add_squad_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="WORD", help="NVIDIA's run_squad.sh arguments")
-    _add_shared_options(parser, str(reading.SQUAD_EPOCHS), reading.QUESTION_LENGTH)
+    _add_shared_options(parser, "squad", str(answering.EPOCHS), QUESTION_LENGTH)
     add, default = parser.add_argument_group("answers").add_argument, QAConfig()
     add("--squad-version", choices=("1.1", "2.0"), help="2.0 may abstain (default: as the data)")
     add("--joint-head", action="store_true", default=None, help="NVIDIA's, not Transformers'")
@@ -129,13 +188,3 @@ def _add_squad_options(parser: argparse.ArgumentParser) -> None:
     for key, meaning in meanings.items():
         flag = f"--{key.replace('_', '-')}"
         add(flag, metavar="N", help=f"{meaning} (default: {getattr(default, key):g})")
-
-
-def _add_glue_options(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(words=())
-    parser.add_argument("--task", help=f"{', '.join(glue.TASKS)}; leave it out for your own")
-    _add_shared_options(parser, "3, or 10 for RTE and STS-B", reading.SENTENCE_LENGTH)
-    add = parser.add_argument_group("your own task (default: found from the file)").add_argument
-    add("--text-columns", nargs="+", default=(), metavar="NAME", help="one, or two for a pair")
-    add("--label-column", metavar="NAME")
-    add("--regression", action=argparse.BooleanOptionalAction, help="the labels are scores")

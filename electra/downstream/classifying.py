@@ -47,7 +47,7 @@ def training_data(options: TaskOptions, model: Pretrained) -> FinetuneData:
         label_columns=tuple(read.layout.label_columns),
     )
     task, whole = options.applied_to(task, model), read.train
-    sets = {} if options.no_eval or options.dev_share is not None else read.dev
+    sets = {} if options.no_eval or options.dev_share else read.dev
     classes = whole.targets.tolist() if task.labels and task.head == "labels" else None
     share = 0.0 if sets else options.held_out_share()
     split = split_examples(whole.path, whole.texts, classes, share, options.split_seed)

@@ -51,7 +51,7 @@ class TaskOptions:
         raise self.no_file("train")
 
     def dev_file(self) -> Path | None:
-        if self.no_eval or self.dev_share is not None:
+        if self.no_eval or (self.dev_share is not None and not self.dev):
             return None
         return self.dev or self._in_folder("dev", "validation", "valid", "val")
 

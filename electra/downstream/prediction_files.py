@@ -57,7 +57,9 @@ def run_predict(
 def _table(found: Sequence[Prediction], delimiter: str) -> str:
     rows, text = [row for each in found for row in each.rows], io.StringIO()
     # Quotes keep a text whole in a spreadsheet that splits at semicolons too.
-    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.writer(
+        text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
+    )
     writer.writerow(rows[0])
     writer.writerows(map(_cell, row.values()) for row in rows)
     return text.getvalue()

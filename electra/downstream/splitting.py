@@ -29,7 +29,9 @@ def split_examples(
     spare = order[1:][np.diff(strata[order]) == 0]
     # Evenly spaced through the classes, so that the rounding of small ones adds up.
     count = min(len(spare), round(share * len(distinct)))
-    held_out = {distinct[n] for n in spare[(2 * np.arange(count) + 1) * len(spare) // (2 * count or 1)]}
+    held_out = {
+        distinct[n] for n in spare[(2 * np.arange(count) + 1) * len(spare) // (2 * count or 1)]
+    }
 
     split = Split([], [])
     for index, text in enumerate(texts):

@@ -46,7 +46,11 @@ class WordWindows:
             words = [ids[: room // 2] if len(ids) else unknown for ids in sentence]
             offsets = np.cumsum([0, *map(len, words)])
             spans = list(_spans(offsets, room))
-            cuts = [0, *((stop + start) // 2 for (_, stop), (start, _) in pairwise(spans)), len(words)]
+            cuts = [
+                0,
+                *((stop + start) // 2 for (_, stop), (start, _) in pairwise(spans)),
+                len(words),
+            ]
             for (start, stop), (first, last) in zip(spans, pairwise(cuts), strict=True):
                 windows += [len(texts)] * (last - first)
                 positions += (1 + offsets[first:last] - offsets[start]).tolist()

@@ -1,6 +1,7 @@
-"""Whether a fine-tuning run learnt its task, and whether it is overfitting."""
+"""Whether pretraining helped a fine-tuning run, whether it learnt, and whether it overfits."""
 
 import json
+import math
 from collections import Counter
 
 from electra.reporting.learning import LEARN, OVERFIT, Answer, loss_ends, loss_trend
@@ -11,11 +12,34 @@ FALLEN_LOSS = 0.95
 FALLEN_POINTS = 1.0
 NEAR_CHANCE_POINTS = 10.0
 ONE_ANSWER_SHARE = 0.99
-_ADVICE = "Try more passes, another --learning-rate, or a model that was pretrained for longer."
+HELPED = "Did pretraining help?"
+_ADVICE = "Try more --epochs, another --learning-rate, or a model that was pretrained for longer."
 
 
 def fine_tuning_answers(snapshot: Snapshot) -> list[Answer]:
-    return [_learnt(snapshot), _overfits(snapshot)]
+    return [*baseline_answers(snapshot), _learnt(snapshot), _overfits(snapshot)]
+
+
+def baseline_answers(snapshot: Snapshot) -> list[Answer]:
+    """One for a run that has a baseline, else none."""
+    if not (snapshot.result and (baseline := snapshot.other_scores.get("random weights"))):
+        return []
+    metric, count = main_metric(snapshot), snapshot.result["dev_examples"]
+    ours, theirs = snapshot.scores[metric], baseline[metric]
+    # Two standard errors of a difference of proportions, which is rough for other scores.
+    variance = sum(abs(score) * (100 - abs(score)) for score in (ours, theirs)) / count
+    noise = max(1.0, 2 * math.sqrt(variance))
+    evidence = (
+        f"Held-out {metric.replace('_', ' ')} is {ours:.1f}, against {theirs:.1f} from random "
+        f"weights with the same settings ({ours - theirs:+.1f} points). On {count:,} examples, "
+        f"chance alone gives gaps of up to about {noise:.1f}."
+    )
+    if ours - theirs > noise:
+        return [Answer(HELPED, "good", "Yes", evidence)]
+    advice = "Try a model that was pretrained for longer, or on text more like the task's."
+    if theirs - ours > noise:
+        return [Answer(HELPED, "bad", "No, it hurt", evidence, advice)]
+    return [Answer(HELPED, "mixed", "Not clearly", evidence, advice)]
 
 
 def main_metric(snapshot: Snapshot) -> str:
@@ -57,7 +81,8 @@ def _one_answer(snapshot: Snapshot) -> str | None:
     try:
         predictions = json.loads((snapshot.run.folder / "predictions.json").read_bytes()).values()
         # A list of labels for each set, or an answer for each question.
-        given = Counter(x for each in predictions for x in (each if type(each) is list else [each]))
+        answers = (x for each in predictions for x in (each if type(each) is list else [each]))
+        given = Counter(map(str, answers))
         ((_, count),) = given.most_common(1)
     except (OSError, ValueError, AttributeError, TypeError):
         return None
@@ -75,5 +100,7 @@ def _overfits(snapshot: Snapshot) -> Answer:
     label = f"Held-out {metric.replace('_', ' ')}"
     if fall > FALLEN_POINTS:
         evidence = f"{label} has fallen {fall:.1f} points from its best, at step {best.step:,}."
-        return Answer(OVERFIT, "bad", "Yes", evidence, "Make fewer passes.")
+        if (snapshot.plan.fine_tuning or {}).get("keeps_best"):
+            return Answer(OVERFIT, "mixed", "Yes", f"{evidence} The model is that of that step.")
+        return Answer(OVERFIT, "bad", "Yes", evidence, "Give fewer --epochs, or --keep best.")
     return Answer(OVERFIT, "good", "No", f"{label} is within a point of its best.")

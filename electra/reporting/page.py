@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write
 from electra.planning.display import sources_table
-from electra.reporting import before_and_after, charts, corpus, samples, tables
+from electra.reporting import before_and_after, charts, classes, corpus, samples, tables
 from electra.reporting.answers import answers, next_steps
 from electra.reporting.comparison import compare
 from electra.reporting.lock import is_starting
@@ -94,6 +95,12 @@ def _about(snapshot: Snapshot, index: int) -> dict[str, Any]:
         "scores_by_source": by_source(snapshot.scores),
         "sources": sources_table(snapshot.plan.sources) if snapshot.plan.sources else [],
         "speed": tables.typical_speed(snapshot),
+        "classes": [
+            table
+            for path in (run.folder / name for name in classes.FILES)
+            for table in _section(path, partial(classes.read_sets, path), classes.class_tables)
+            or ()
+        ],
         "corpus": _section(run.folder / "corpus.json", run.corpus, corpus.accounts),
         "samples": _section(run.folder / "samples.json", run.samples, samples.marked),
     }

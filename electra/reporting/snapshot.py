@@ -62,8 +62,21 @@ class Snapshot:
 
     @property
     def scored_step(self) -> int:
-        evaluations = self.history.evaluations
-        return evaluations[-1].step if evaluations and not self.result else self.step
+        if self.result:
+            return self.result.get("best_step", self.step)
+        return self.history.evaluations[-1].step if self.history.evaluations else self.step
+
+    @property
+    def other_scores(self) -> dict[str, dict[str, float]]:
+        """A fine-tuning's on its test set, and those of its baseline, by a title for each."""
+        result = self.result or {}
+        baseline = result.get("baseline", {})
+        found = {
+            "test": result.get("test_scores"),
+            "random weights": baseline.get("scores"),
+            "random weights, test": baseline.get("test_scores"),
+        }
+        return {title: scores for title, scores in found.items() if scores}
 
     @property
     def has_diverged(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from electra.reporting import before_and_after
-from electra.reporting.fine_tuning import fine_tuning_answers, main_metric
+from electra.reporting.fine_tuning import HELPED, fine_tuning_answers, main_metric
 from electra.reporting.learning import Answer, pretraining_answers
 from electra.reporting.scores import scores_text, size_advice
 from electra.reporting.series import Curve, Series
@@ -32,7 +32,7 @@ class ScoresView:
         """Runs with the same one have scores that compare."""
         # Every task of a user's own has the same name.
         examples = self.snapshot.run.request().get("development examples")
-        return f"custom {examples}" if self.task_name == "custom" else self.task_name
+        return f"custom {examples}" if self.task_name in ("custom", "tags") else self.task_name
 
     def main_score(self) -> tuple[str, str]:
         """Its key and its label."""
@@ -45,10 +45,12 @@ class ScoresView:
         return []
 
     def final_advice(self, given: list[Answer], advice: list[str]) -> list[str]:
-        return advice or [
-            "Repeat it with another --seed, to see how much the scores vary.",
-            "Repeat it with --random-weights, to see how much the pretraining gave.",
-        ]
+        if advice:
+            return advice
+        steps = ["Repeat it with another --seed, to see how much the scores vary."]
+        if not (self.snapshot.run.request().get("random_weights") or given[0].question == HELPED):
+            steps.append("Add --baseline to the command, to see how much the pretraining gave.")
+        return steps
 
     def curves(self, series: Series) -> Iterator[Curve]:
         yield series.training("loss", "training", "total_loss")
@@ -62,12 +64,26 @@ class ScoresView:
         return {name.replace("_", " "): f"{n:.2f}" for name, n in self.snapshot.scores.items()}
 
     def scores_table(self) -> list[list[str]]:
-        return [["", "held out"], *map(list, self.essential_scores().items())]
+        columns = {"held out": self.snapshot.scores, **self.snapshot.other_scores}
+        names = dict.fromkeys(name for scores in columns.values() for name in scores)
+        return [["", *columns]] + [
+            [
+                name.replace("_", " "),
+                *(f"{s[name]:.2f}" if name in s else "–" for s in columns.values()),
+            ]
+            for name in names
+        ]
 
     def conclusion(self) -> str:
-        scores, export = self.snapshot.scores, self.snapshot.run.export
-        scored = f"On the development set: {Task.scores_line(scores)}\n" if scores else ""
-        return f"{scored}The model, for `electra predict` and Transformers, is in {export}"
+        snapshot, lines = self.snapshot, []
+        if snapshot.scored_step != snapshot.step:
+            lines.append(f"The weights of step {snapshot.scored_step:,} scored best, and are kept.")
+        if snapshot.scores:
+            lines.append(f"On the development set: {Task.scores_line(snapshot.scores)}")
+        if test := snapshot.other_scores.get("test"):
+            lines.append(f"On the test set: {Task.scores_line(test)}")
+        model = f"The model, for `electra predict` and Transformers, is in {snapshot.run.export}"
+        return "\n".join([*lines, model])
 
 
 class ElectraView(ScoresView):

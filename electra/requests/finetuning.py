@@ -1,18 +1,23 @@
 """A request to fine-tune."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from data_prep.common.errors import UserError
 from electra.clock import command_start
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget, Plan
 from electra.config.schema import Config
+from electra.downstream.inference import outputs_of
+from electra.downstream.options import TaskOptions
 from electra.downstream.planning import plan_fine_tuning
-from electra.downstream.reading import TaskOptions, read_finetune_data
+from electra.downstream.reading import read_finetune_data
 from electra.downstream.start import task_weights
 from electra.hub.pretrained import open_model
 from electra.model.init import Arrays
 from electra.requests.training import TrainOptions
-from electra.runs.folder import Run, lasting_settings
+from electra.runs.folder import FORMAT_VERSION, Run, lasting_settings
 from electra.tasks.finetuning.task import LabelledData
 
 
@@ -23,6 +28,10 @@ class FinetuneRequest:
     options: TrainOptions
     budget: Budget | None = None
     random_weights: bool = False
+    baseline: bool = False
+    """Whether the same from random weights is to follow."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """What the request was made from, which the run keeps for `electra resume`."""
     started: float = field(default_factory=command_start)
 
     def prepare(self) -> "FinetuneSetup":
@@ -31,27 +40,42 @@ class FinetuneRequest:
 
 class FinetuneSetup:
     def __init__(self, request: FinetuneRequest) -> None:
-        config, self._at_random = request.config, request.random_weights
+        config, self._request = request.config, request
         self._model = model = open_model(str(config.job.init_from))
-        read = read_finetune_data(request.task, model)
+        self._read = read = read_finetune_data(request.task, model)
+        if request.baseline and not read.dev:
+            raise UserError("--baseline needs a development set. Give --dev or --dev-share.")
         budget = request.budget or Budget("epochs", read.epochs)
-        dev = read.eval_set.examples if read.eval_set else None
+        dev = read.dev.examples if read.dev else None
         self._plan = plan_fine_tuning(config, model, read.task, read.train, dev, budget)
-        self.data, self.source = LabelledData(read.train, dev, read.eval_set), str(read.source)
+        self.data, self.source = LabelledData(read.train, dev, read.dev), str(read.source)
         self.identity = {
             "preset": config.name,
             **lasting_settings(config),
             **read.identity(),
             f"--{budget.unit}": budget.amount,
             "weights": model.fingerprint,
-            "random_weights": self._at_random,
+            "random_weights": request.random_weights,
         }
 
     def plan(self, hardware: Hardware) -> Plan:
         return self._plan
 
     def begin(self, run: Run) -> None:
-        run.begin_with(self.identity, self._model.vocabulary)
+        run.begin_with(self.identity, self._model.vocabulary, arguments=self._request.arguments)
+        if held_out := self._read.held_out:
+            numbers = [index + 1 for index in held_out]
+            run.write_files({"split.json": {"format_version": FORMAT_VERSION, "dev": numbers}})
 
     def initial_weights(self, plan: Plan) -> Arrays:
-        return task_weights(plan, self._model, self._at_random)
+        return task_weights(plan, self._model, self._request.random_weights)
+
+    def conclude(self, run: Run, weights: Arrays, hardware: Hardware) -> dict[str, Any]:
+        """Score the test set, once. Returns what the run's result gains."""
+        read, tuned = self._read, replace(self._model, _read=lambda: weights)
+        more: dict[str, Any] = {"dev_examples": read.dev.examples.size} if read.dev else {}
+        if read.test:
+            outputs = outputs_of(tuned, read.task, read.test.examples, hardware)
+            more["test_scores"], files = read.test.compute_metrics(outputs)
+            run.write_files({f"test_{name}": content for name, content in files.items()})
+        return more

@@ -37,6 +37,8 @@ MAY_CHANGE = {
 _WRITTEN = (
     *("plan.json", "result.json", "corpus.json", "samples.json", "vocab.txt", "dllogger.log"),
     *("predictions.json", "nbest_predictions.json", "report.html"),
+    *("classes.json", "null_odds.json", "split.json", "test_classes.json", "test_null_odds.json"),
+    *("test_predictions.json", "test_nbest_predictions.json"),
     *("checkpoints", "export", "tensorboard"),
 )
 _ELSEWHERE = "Give another folder with --out."
@@ -107,6 +109,11 @@ class Run:
     def checkpoints(self) -> Checkpoints:
         return Checkpoints(self.folder / "checkpoints")
 
+    @cached_property
+    def best(self) -> Checkpoints:
+        """Of a fine-tuning that keeps the weights of its best evaluation."""
+        return Checkpoints(self.checkpoints.folder / "best")
+
     @property
     def has_plan(self) -> bool:
         return (self.folder / "plan.json").exists() and (self.folder / "run.json").exists()
@@ -139,6 +146,10 @@ class Run:
 
     def request(self) -> dict[str, Any]:
         return self._read("run.json")["request"]
+
+    def arguments(self) -> dict[str, Any] | None:
+        """Those that a fine-tuning was started with."""
+        return self._read("run.json").get("arguments")
 
     def write_plan(self, plan: Plan, expected: Estimate) -> None:
         write_json(self.folder / "plan.json", display.plan_json(plan, expected))
@@ -197,7 +208,7 @@ class Run:
         return Location(tuple(map(Path, mixture["folders"])), tuple(mixture["weights"]))
 
     def trained(self) -> Checkpoint:
-        if checkpoint := self.checkpoints.newest():
+        if checkpoint := self.best.newest() or self.checkpoints.newest():
             return checkpoint
         raise UserError(f"{self.folder} has no checkpoint yet. Let it train longer.")
 

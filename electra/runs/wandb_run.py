@@ -34,7 +34,9 @@ def start_wandb(run: Run, step: int, parameters: Mapping[str, Any], project: str
         if "project name" in str(error).lower():
             fix = "Give --wandb the project's name alone, and a team's in WANDB_ENTITY."
         raise UserError(f"Weights & Biases did not start: {error} {fix}") from None
-    write_json(run.folder / FILE, {"format_version": FORMAT_VERSION, "project": project, "id": run_id})
+    write_json(
+        run.folder / FILE, {"format_version": FORMAT_VERSION, "project": project, "id": run_id}
+    )
     session.define_metric("*", step_metric="step")
     return session
 

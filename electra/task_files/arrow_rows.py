@@ -26,7 +26,7 @@ def read_arrow(source: Source) -> ArrowRows | None:
     if not reader:
         if source.suffix == ".parquet":
             raise UserError(
-                f"{source.name} is not Parquet, or is a pointer that Git LFS left. Get a whole copy."
+                f"{source.name} is not Parquet, or is only a pointer of Git LFS. Get a whole copy."
             )
         return None
     rows: list[tuple[Any, ...]] = []

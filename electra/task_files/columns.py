@@ -40,6 +40,7 @@ _COUNTERS = ("", "id", "idx", "index", "unnamed0", "indexlevel0")
 _IDS = ("id", "idx", "index", "uid", "guid", "uuid", "unnamed0")
 _NUMBERED = re.compile(r"(?:column )?([1-9]\d{0,2})", re.ASCII)
 _SAMPLE_ROWS = 1_000
+_FEWEST_IDS = 5
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,8 @@ def choose_columns(
     ]
 
     if not texts and not labels:
-        if len(rest) == 3:
-            rest = [column for column in rest if not _holds_ids(table, column)]
+        if len(rest) == 3 and (ids := [column for column in rest if _holds_ids(table, column)]):
+            rest.remove(ids[-1])
         if len(rest) == 2:
             label, text = sorted(rest, key=lambda column: _variety(table, column, classes))
             return Choice(_with_first_line(table, label, classes), (text,), (label,))
@@ -154,7 +155,11 @@ def _best(
 def _holds_ids(table: Table, column: int) -> bool:
     """Single words that all differ."""
     cells = [str(row.cells[column]).strip() for row in table.rows[:_SAMPLE_ROWS]]
-    return len(set(cells)) == len(cells) and all(cell.isascii() and " " not in cell for cell in cells)
+    if len(cells) < _FEWEST_IDS:
+        return False
+    return len(set(cells)) == len(cells) and all(
+        cell.isascii() and " " not in cell for cell in cells
+    )
 
 
 def _variety(table: Table, column: int, classes: Collection[str]) -> int:

@@ -17,7 +17,18 @@ from electra.task_files.lines import Lines
 SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 WORD_NAMES = ("word", "token", "form", "words", "tokens")
-TAG_NAMES = ("ner_tags", "ner_tag", "ner", "tags", "tag", "labels", "label", "upos", "pos_tags", "pos")
+TAG_NAMES = (
+    "ner_tags",
+    "ner_tag",
+    "ner",
+    "tags",
+    "tag",
+    "labels",
+    "label",
+    "upos",
+    "pos_tags",
+    "pos",
+)
 
 _SENTENCE_NAMES = ("sentence", "sentenceid", "sentid", "sentencenumber")
 _KNOWN = frozenset(map(column_key, (*WORD_NAMES, *TAG_NAMES, "text")))
@@ -41,8 +52,11 @@ def is_conll(file: Lines) -> bool:
     head = file.lines[:_SAMPLE_LINES]
     rows = [re.split(r"[,;]", line) if file.suffix == ".csv" else _fields(line) for line in head]
     words = [row for row in rows if width(row) and not row[0].startswith("#")]
-    if is_json(file) or not words or {"text", "label"} <= set(map(column_key, words[0])):
+    header = set(map(column_key, words[0])) if words else set()
+    if is_json(file) or not words or {"text", "label"} <= header:
         return False
+    if all(header.intersection(names) for names in (_SENTENCE_NAMES, ["word"], ["tag", "ner"])):
+        return True
     usual, count = Counter(map(len, words)).most_common(1)[0]
     has_spaces = sum(any(" " in field.strip() for field in row) for row in words)
     if usual < 2 or count < 0.9 * len(words) or has_spaces > 0.1 * len(words):

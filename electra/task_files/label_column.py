@@ -43,7 +43,9 @@ class LabelColumn:
         table, (column, *others) = choice.table, choice.labels
         if others:
             names = choice.names(choice.labels)
-            labels = [list(compress(names, _ticks(table, row, choice.labels))) for row in table.rows]
+            labels = [
+                list(compress(names, _ticks(table, row, choice.labels))) for row in table.rows
+            ]
             return cls(table, names[0], labels, layout.multi_label is not False, names)
 
         name, has_several = table.columns[column], layout.multi_label

@@ -157,7 +157,10 @@ def read_scored(
 ) -> Sentences:
     """Examples for a model that has these labels, in the columns that it was trained on if the
     file has them."""
-    table, ids = read_table(path, {*CONVENTIONAL, *asked.columns, *trained.columns}), label_ids(labels)
+    table, ids = (
+        read_table(path, {*CONVENTIONAL, *asked.columns, *trained.columns}),
+        label_ids(labels),
+    )
 
     def columns(given: Sequence[str], known: Sequence[str]) -> Sequence[str]:
         is_there = not is_numbered(known) and all(table.find(name) is not None for name in known)

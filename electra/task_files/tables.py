@@ -14,6 +14,7 @@ from electra.task_files.conll import is_conll
 from electra.task_files.delimited import column_key, find_header, split_records
 from electra.task_files.json_rows import is_json, place, read_objects
 from electra.task_files.lines import Lines, lines_of, opened, shown
+from electra.task_files.lists import as_list
 
 MAX_COLUMNS = 1_000
 WORD_COLUMNS = ("tokens", "words")
@@ -137,11 +138,11 @@ def untagged_table(file: File, expected: Collection[str], **options: Any) -> Tab
 
 def has_tagged_words(table: Table) -> bool:
     """A list of words beside another list of that length, and no label for the whole."""
-    words, label, row = table.find(*WORD_COLUMNS), table.find("label"), table.rows[0]
-    lengths = [len(cell) if isinstance(cell, list) else None for cell in row.cells]
-    if words is None or lengths[words] is None or (label is not None and lengths[label] is None):
+    if (words := table.find(*WORD_COLUMNS)) is None:
         return False
-    return lengths.count(lengths[words]) > 1
+    lengths = [len(as_list(cell) or ()) for cell in table.rows[0].cells]
+    has_label = (label := table.find("label")) is not None and not lengths[label]
+    return bool(lengths[words]) and lengths.count(lengths[words]) > 1 and not has_label
 
 
 def parse_table(

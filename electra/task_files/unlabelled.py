@@ -18,7 +18,7 @@ from electra.task_files.columns import (
     is_numbered,
     named_texts,
 )
-from electra.task_files.conll import SUFFIXES, is_conll
+from electra.task_files.conll import is_conll
 from electra.task_files.delimited import column_key
 from electra.task_files.json_rows import is_json
 from electra.task_files.lines import Lines, shown
@@ -68,7 +68,7 @@ class Inputs(NamedTuple):
 def read_texts(path: Path, columns: Columns = ANY_COLUMNS, pairs: bool | None = None) -> Inputs:
     """`pairs` is what the model takes, or None if it takes either."""
     file, wanted = read_file(path), None if pairs is None else 1 + pairs
-    if isinstance(file, Lines) and not (_is_table(file, columns) or file.suffix in SUFFIXES):
+    if isinstance(file, Lines) and not (_is_table(file, columns) or is_conll(file)):
         return Inputs(_read_plain(file, wanted))
     return _from_table(untagged_table(file, columns.expected), columns, wanted)
 

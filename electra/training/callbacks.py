@@ -11,6 +11,7 @@ from data_prep.common import console
 from electra.config.plan import PhasePlan
 from electra.planning.fitting import fit_to_time
 from electra.progress import announce
+from electra.runs.best import is_better, read_best, write_best
 from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
 from electra.runs.folder import Run
 from electra.runs.logs import Logs
@@ -76,8 +77,16 @@ class Evaluation(Callback):
         return scores
 
     def _write_files(self) -> None:
-        if self._run and self._trainer.evaluator:
-            self._run.write_files(self._trainer.evaluator.files(self._trainer.global_step))
+        """A run that keeps its best weights also keeps the files of that evaluation."""
+        trainer, run, scores = self._trainer, self._run, self._scores
+        if not (run and trainer.evaluator and scores):
+            return
+        keeps_best = trainer.plan.fine_tuning and trainer.plan.fine_tuning.keeps_best
+        if keeps_best and (best := read_best(run.best)) and is_better(best.scores, scores):
+            return
+        run.write_files(trainer.evaluator.files(trainer.global_step))
+        if keeps_best:
+            write_best(run.best, trainer.global_step, trainer.module.host_weights(), scores)
 
     def _may_restart(self) -> bool:
         """Whether the run should have learnt something by now, and has the budget to try again."""

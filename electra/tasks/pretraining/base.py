@@ -24,4 +24,6 @@ class PretrainTask(Task):
         return data
 
     def loader(self, data: Dataset, group: ProcessGroup) -> PretrainLoader:
-        return PretrainLoader(self.plan, data, group.rank, group.world_size, group.all_reduce_on_host)
+        return PretrainLoader(
+            self.plan, data, group.rank, group.world_size, group.all_reduce_on_host
+        )

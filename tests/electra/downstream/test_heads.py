@@ -85,9 +85,22 @@ def test_classes_and_scores(labels, targets):
     np.testing.assert_allclose(outputs, torch.cat([t.logits for t in theirs]).detach(), atol=1e-4)
 
 
+def test_several_labels():
+    model = save_model("model", "ElectraForSequenceClassification", num_labels=3)
+    ids = [[-1, -1, 2], [-1, 0, 1], [-1, -1, -1], [0, 1, 2], [-1, -1, 0]]
+    examples, task = examples_with(ids), FinetuneConfig("t", "multi_label", 32, tuple("abc"))
+    loss, gradients, _ = ours(task, open_model("model").weights, examples)
+    losses = [
+        model(**inputs, labels=torch.tensor([[float(n in own) for n in range(3)]])).loss
+        for inputs, own in zip(one_by_one(examples), ids, strict=True)
+    ]
+    assert model.config.problem_type == "multi_label_classification"
+    check_loss(model, losses, loss, gradients)
+
+
 def test_a_class_for_each_token():
     model = save_model("model", "ElectraForTokenClassification", num_labels=4)
-    examples, task = examples_with([0] * 5), FinetuneConfig("t", "tags", 32, tuple("abcd"))
+    examples, task = examples_with([0.5] * 5), FinetuneConfig("t", "tags", 32, tuple("abcd"))
     tags = np.random.default_rng(1).integers(NO_TARGET, 4, len(examples.ids), np.int32)
     examples = examples._replace(token_targets=tags)
     loss, gradients, outputs = ours(task, open_model("model").weights, examples)
@@ -100,7 +113,7 @@ def test_a_class_for_each_token():
         probabilities, classes = theirs.logits[0].detach().softmax(-1).max(-1)
         expected = np.stack([classes, probabilities], -1)
         np.testing.assert_allclose(row.reshape(-1, 2)[: len(own)], expected, atol=1e-4)
-        losses.append(theirs.loss)
+        losses.append(0.5 * theirs.loss * (own >= 0).sum())
     check_loss(model, losses, loss, gradients)
 
 

@@ -74,7 +74,6 @@ def test_a_vocabulary_of_another_size_fits_only_if_the_rest_is_padding(rows, fit
         (lambda: Path("model/vocab.txt").unlink(), "Save its tokenizer there"),
         (lambda: Path("model/config.json").write_text("{"), "not a JSON object"),
         (lambda: Path("model/added_tokens.json").write_text('{"covid": 150}'), "added tokens"),
-        (lambda: edit_config(problem_type="multi_label_classification"), "several labels"),
         (lambda: edit_config(model_type="roberta"), "of type roberta"),
         (lambda: edit_config(hidden_act="relu"), "hidden_act 'relu'"),
         (lambda: edit_config(num_hidden_layers=3), "lacks the weight electra.encoder.layer.2"),

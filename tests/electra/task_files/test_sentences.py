@@ -12,9 +12,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from data_prep.common.errors import UserError
-from electra.task_files import lines
+from electra.task_files import lines, unlabelled
+from electra.task_files.layout import Layout
 from electra.task_files.sentences import read_own
-from electra.task_files.unlabelled import read_texts
 from tests.electra.task_files.saving import (
     as_bare_tsv,
     as_csv,
@@ -65,8 +65,13 @@ SAVED = {
 }
 
 
-def own(content, name="train.csv", dev=None, **options):
-    return read_own(write(name, content), dev and write("dev.csv", dev), **options)
+def own(content, name="train.csv", dev=None, label_column=None, **options):
+    layout = Layout(**{"label_columns": [label_column] if label_column else []} | options)
+    return read_own(write(name, content), dev and write("dev.csv", dev), layout)
+
+
+def read_texts(path, pairs=None):
+    return unlabelled.read_texts(path, pairs=pairs).texts
 
 
 def labelled(*labels, delimiter=","):
@@ -163,7 +168,8 @@ FAULTS = [
     ("twice.csv", "text,text,label\na,b,1\n", "twice.csv has 2 columns named 'text'"),
     ("wide.csv", ("c," * 1_001 + "\n") * 2, "wide.csv has 1,001 columns"),
     ("book.xlsx", b"PK\3\4", "book.xlsx is a spreadsheet's own format"),
-    ("a.parquet", b"PAR1\x15\x04\x00 data PAR1", "a.parquet is a Parquet file"),
+    ("a.parquet", b"PAR1\x15\x04\x00 data PAR1", "a.parquet is cut short or damaged"),
+    ("lfs.parquet", "version https://git-lfs", "lfs.parquet is not Parquet"),
     ("cut.csv.gz", gzip.compress(CLEAN.encode())[:-20], "Get a whole copy"),
     ("cut.jsonl", OBJECT + '{"text": "b",\n' + OBJECT, "in the value that starts on line 2"),
     ("cut.json", f"[{OBJECT},{OBJECT}", "cut.json ends at line 2 with its JSON array open"),
@@ -171,7 +177,7 @@ FAULTS = [
     ("key.jsonl", OBJECT + '{"text": "b"}', "Line 2 of key.jsonl has nothing in 'label'"),
     ("key.json", f'[{OBJECT.strip()}, {{"label": 0}}]', "Item 2 of the array at line 1 of key"),
     ("nan.jsonl", OBJECT + OBJECT.replace("1", "NaN"), "Line 2 of nan.jsonl has nothing in"),
-    ("list.jsonl", OBJECT + OBJECT.replace("1", "[0, 1]"), "Line 2 of list.jsonl has [0, 1] in"),
+    ("list.jsonl", OBJECT + OBJECT.replace("1", "[[0]]"), "Line 2 of list.jsonl has [0] in"),
     ("half.jsonl", OBJECT.replace('"a"', r'"\ud83d"'), "Line 1 of half.jsonl has '\\ud83d' in"),
     ("again.jsonl", '{"text": "a", "label": 1, "label": 0}', "the key 'label' twice"),
     ("digits.jsonl", OBJECT.replace("1", "1" * 5_000), "Line 1 of digits.jsonl starts JSON that"),
@@ -244,7 +250,7 @@ def test_unclear_columns_are_not_guessed(header, options, fix):
 @pytest.mark.parametrize(
     ("column", "labels", "ids"),
     [
-        (["10", "2", "-1", "2.0", "1E+01"], ("-1", "2", "10"), [2, 1, 0, 1, 2]),
+        (["10", "2", "-2", "2.0", "1E+01"], ("-2", "2", "10"), [2, 1, 0, 1, 2]),
         (["TRUE", "false", "TRUE", "True"], ("false", "TRUE"), [1, 0, 1, 1]),
         (["none", "C++", "C", "C#"], ("C", "C#", "C++", "none"), [3, 2, 0, 1]),
         (["1.10", "1.1", "1.2"], ("1.10", "1.1", "1.2"), [0, 1, 2]),

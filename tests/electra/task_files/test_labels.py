@@ -1,0 +1,156 @@
+"""Several labels to a text, labels that mean "missing", Parquet, and the columns to predict for."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from electra.task_files.layout import Layout, read_label_names
+from electra.task_files.questions import read_questions
+from electra.task_files.sentences import read_glue, read_own
+from electra.task_files.unlabelled import Columns, read_texts
+from tests.electra.task_files.saving import as_csv, as_json_lines, refusal, write
+from tests.electra.task_files.test_sentences import labelled, own
+
+SETS = [["b", "a"], ["b"], [], ["c", "a"], ["a"], ["c"]]
+
+
+def labels_of(task, sentences=None):
+    rows = (sentences or task.train).targets.tolist()
+    return [[task.labels[n] for n in row if n >= 0] for row in rows]
+
+
+def in_json(cells):
+    return as_json_lines([("text", "labels"), *((f"text {n}", x) for n, x in enumerate(cells))])
+
+
+def write_parquet(name, class_names=None, **columns):
+    features = {
+        column: {"feature": {"names": names, "_type": "ClassLabel"}, "_type": "Sequence"}
+        if isinstance(columns[column][0], list)
+        else {"names": names, "_type": "ClassLabel"}
+        for column, names in (class_names or {}).items()
+    }
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    parquet.write_table(pa.table(columns, metadata=metadata), name)
+    return Path(name)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (in_json(SETS), {}),
+        *((labelled(*map(joint.join, SETS)), {}) for joint in (",", "; ", "|")),
+        (labelled(*map(repr, SETS)), {}),
+        (labelled(*(repr(each).replace(",", "") for each in SETS)), {}),
+        (labelled("0,1", "1", "", "0,2", "0", "2"), {"label_names": "abc"}),
+        (in_json([[int(x in each) for x in "abc"] for each in SETS]), {"label_names": "abc"}),
+        (
+            as_csv([("text", *"abc"), *(("t", *(int(x in s) for x in "abc")) for s in SETS)]),
+            {"label_columns": list("abc")},
+        ),
+    ],
+)
+def test_several_labels_in_any_form(content, options):
+    task = own(content, dev=content, **options)
+    assert task.layout.multi_label and task.labels == ("a", "b", "c")
+    assert labels_of(task) == labels_of(task, task.dev[""]) == list(map(sorted, SETS))
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["4,5", "3,5", "4", "5", "3"], ()),
+        (["1,25", "1,5", "2,25", "1", "2"], ()),
+        (["3,1", "1,2", "1", "2", "3"], ()),
+        (["Salem, OR", "Bend, OR", "Reno"], ("Bend, OR", "Reno", "Salem, OR")),
+        (["[deleted]", "kept"], ("[deleted]", "kept")),
+    ],
+)
+def test_a_comma_alone_makes_no_list(cells, labels):
+    task = own(labelled(*cells))
+    assert task.labels == labels and not task.layout.multi_label
+
+
+def test_lists_of_one_label_are_classes_and_the_options_overrule():
+    assert own(in_json([["a"], ["b"]])).train.targets.tolist() == [0, 1]
+    assert own(labelled("a", "b"), multi_label=True).layout.multi_label
+    assert own(labelled("a,b", "a", "b"), multi_label=False).labels == ("a", "a,b", "b")
+    assert "Line 1 of train.csv has 2 labels" in refusal(own, in_json(SETS), multi_label=False)
+    assert "has 2 labels" in refusal(own, in_json([[1.5, 2.5], [3.5]]), regression=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "labels", "said"),
+    [
+        ([0, 1, 2, -1], {}, ("0", "1", "2"), "Line 5 of train.csv has '-1', which means no label"),
+        ([1, 5, -1.0], {}, ("1", "5"), "left out: 1 of 3"),
+        (["yes", "no", "-", "N/A"], {}, ("no", "yes"), "left out: 2 of 4"),
+        ([0, 1, -1], {}, ("-1", "0", "1"), "give --missing-labels -1"),
+        ([0, 1, -1], {"missing_labels": ["-1"]}, ("0", "1"), "left out: 1 of 3"),
+        ([0, 1, -1], {"label_names": ["bad", "good"]}, ("bad", "good"), "left out: 1 of 3"),
+        ([0, 2, -1], {"missing_labels": []}, ("-1", "0", "2"), ""),
+        ([-1, 1], {}, ("-1", "1"), ""),
+        ([-2, -1, 0, 2], {}, ("-2", "-1", "0", "2"), ""),
+        (["+", "-"], {}, ("+", "-"), ""),
+        ([-1, 0.5, 2.5], {}, (), ""),
+    ],
+)
+def test_a_label_that_means_missing_is_no_class(cells, options, labels, said, capsys):
+    task = own(labelled(*cells), dev=labelled(*cells), **options)
+    assert task.labels == labels and said in (err := capsys.readouterr().err)
+    assert task.dev[""].texts == task.train.texts
+    assert len(task.train.texts) == len(labels or cells) and ("left out" in err) == (
+        len(task.train.texts) < len(cells)
+    )
+
+
+def test_a_test_set_without_labels_is_sent_to_predict():
+    assert "electra predict --file" in refusal(own, labelled("a", "b"), dev=labelled(-1, -1))
+
+
+def test_parquet_keeps_the_names_and_the_order_of_its_classes():
+    path = write_parquet("a.parquet", {"label": ["pos", "neg"]}, text=list("xyz"), label=[1, -1, 0])
+    task = read_own(path.rename("no-suffix"), None)
+    assert task.labels == ("pos", "neg") and task.train.targets.tolist() == [1, 0]
+    path = write_parquet("b.parquet", text=["x", None], label=["a", "b"])
+    assert "Row 2 of b.parquet has nothing in 'text'" in refusal(read_own, path, None)
+    path = write_parquet("c.parquet", sentence=["x", "y"], label=[1, 0], idx=[7, 9])
+    assert read_glue("sst2", None, path).train.targets.tolist() == [1, 0]
+    assert read_texts(path)[:2] == ([("x",), ("y",)], [7, 9])
+    answers = [{"text": ["b"], "answer_start": [2]}]
+    path = write_parquet("d.parquet", question=["q"], context=["a b"], answers=answers)
+    assert read_questions(path)[0].answers[0].start == 2
+
+
+def test_a_file_with_no_header_has_its_columns_found_or_numbered():
+    rows = [("so glad", "1,2", "e1"), ("oh no", "0", "e2"), ("hm", "1", "e3"), ("a b", "0,2", "e4")]
+    content = as_csv([*rows, ("yes", "2", "e5"), ("all", "0,1", "e6")], delimiter="\t")
+    for options in ({}, {"text_columns": ["1"], "label_column": "2"}):
+        task = own(content, "a.tsv", dev=content, **options)
+        assert labels_of(task)[:2] == labels_of(task, task.dev[""])[:2] == [["1", "2"], ["0"]]
+    inputs = read_texts(Path("a.tsv"), Columns(trained=task.layout.text_columns), False)
+    assert inputs.texts == task.train.texts and inputs.ids[:2] == ["e1", "e2"]
+
+
+def test_predictions_are_made_from_the_columns_of_training(capsys):
+    path = write("a.csv", "Ticket ID,subject,body\n007,short,long\n")
+    assert read_texts(path, Columns(trained=["Subject"]))[:2] == ([("short",)], ["007"])
+    assert read_texts(path, Columns(["body"], "subject", ["subject"]))[:2] == (
+        [("long",)],
+        ["short"],
+    )
+    assert "warning" not in capsys.readouterr().err
+    assert read_texts(path, Columns(trained=["title"])).texts == [("long",)]
+    assert "trained on 'title', which a.csv lacks" in capsys.readouterr().err
+
+
+def test_real_files(shared):
+    folder = shared / "data/multi-label"
+    names = read_label_names(folder / "goemotions-labels.txt")
+    task = read_own(folder / "goemotions-dev.tsv.xz", None, Layout(label_names=names))
+    assert len(task.train.texts) == 5_426 and len(task.labels) == 28
+    assert labels_of(task)[:2] == [["neutral"], ["approval", "neutral"]]
+    assert len(read_own(shared / "data/parquet/angry-tweets-test.parquet", None).labels) == 3

@@ -1,0 +1,146 @@
+"""Files with a tag for each word."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from data_prep.common.errors import UserError
+from electra.task_files.layout import Layout
+from electra.task_files.questions import read_questions
+from electra.task_files.sentences import read_glue, read_own
+from electra.task_files.tagged import read_tagged
+from electra.task_files.unlabelled import read_sentences, read_texts
+from tests.electra.task_files.saving import as_csv, as_json_lines, refusal, write
+from tests.electra.task_files.test_labels import write_parquet
+
+WORDS = [["#rain", "in", "New", "York", ","], ["#", "1", '"', "Zoë"], ["Go", "\xa0", "home"]]
+TAGS = [["O", "O", "B-LOC", "I-LOC", "O"], ["O", "O", "O", "B-PER"], ["O", "O", "O"]]
+PAIRS = [list(zip(*each, strict=True)) for each in zip(WORDS, TAGS, strict=True)]
+LISTS = [("tokens", "ner_tags"), *zip(WORDS, TAGS, strict=True)]
+
+
+def conll(line="{word}\t{tag}", gap="\n", before=""):
+    return gap.join(
+        before + "".join(f"{line.format(n=n, word=w, tag=t)}\n" for n, (w, t) in enumerate(each, 1))
+        for each in PAIRS
+    )
+
+
+CLEAN = conll()
+SAVED = {
+    "clean.conll": CLEAN,
+    "spaces.txt": conll("{word}  {tag} "),
+    "windows.txt": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf16.tsv": CLEAN.encode("utf-16"),
+    "packed.conll.gz": gzip.compress(CLEAN.encode(), mtime=0),
+    "gaps.conll": "\n" + conll(gap="\t\n \n\n").rstrip("\n"),
+    "2003.txt": conll("{word} NN B-NP {tag}", before="-DOCSTART- -X- -X- O\n\n"),
+    "comments.iob2": conll("{n}\t{word}\t{tag}\t-", before="# sent_id = 1\n# text = a\n"),
+    "header.tsv": "Export of May\n\nWord\tTag\n" + CLEAN,
+    "case.conll": CLEAN.replace(",\tO", ",\to"),
+    "excel.csv": as_csv([row for each in PAIRS for row in (*each, ("", ""))], delimiter=";"),
+    "kaggle.csv": as_csv(
+        [("Sentence #", "Word", "Tag")]
+        + [("" if n else f"S: {s}", *row) for s, e in enumerate(PAIRS) for n, row in enumerate(e)]
+    ),
+    "lists.jsonl": as_json_lines(LISTS),
+    "pandas.csv": as_csv(LISTS),
+    "datasets.csv": as_csv(LISTS).replace("', '", "' '"),
+}
+
+
+def words_of(sentences):
+    return [[word.strip() for word in each] for each in sentences]
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_however_it_was_saved_a_file_gives_the_same_sentences(name):
+    path = write(name, SAVED[name])
+    read = read_tagged(path)
+    assert (read.words, read.tags) == (words_of(WORDS), TAGS)
+    assert read.tag_set() == ("O", "B-LOC", "B-PER", "I-LOC")
+    assert words_of(read_sentences(path).texts) == read.words
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_another_task_refuses_it_by_name(name):
+    path = write(name, SAVED[name])
+    for read in (lambda: read_own(path, None), lambda: read_glue("sst2", None, path)):
+        assert f"{name} has a tag for each word" in refusal(read)
+    assert "`electra finetune tags`" in refusal(read_questions, path)
+    assert "`electra finetune tags`" in refusal(read_texts, path)
+
+
+def test_single_words_with_labels_are_no_tagging_file():
+    rows = "tiger\tanimal\n\nroses\tplant\n\nzebra\tanimal\n\nferns\tplant\n"
+    assert read_own(write("a.tsv", rows), None).labels == ("animal", "plant")
+
+
+def test_conllu_has_words_and_no_contractions_or_omitted_words():
+    rows = [("1-2", "don't", "_"), ("1", "do", "AUX"), ("2", "n't", "PART"), ("2.1", "go", "VERB")]
+    lines = [f"{n}\t{word}\t_\t{tag}\t_\t_\t0\tr{n}\t_\t_" for n, word, tag in rows]
+    path = write("a.txt", "\n".join(["# text = don't", *lines]))
+    read = read_tagged(path)
+    assert (read.words, read.tags) == ([["do", "n't"]], [["AUX", "PART"]])
+    assert read_tagged(path, Layout(label_columns=["DEPREL"])).tags == [["r1", "r2"]]
+    assert "no sentence with tags in 'xpos'" in refusal(read_tagged, path, Layout((), ["xpos"]))
+
+
+def test_ids_take_their_names_from_parquet_or_from_the_user(capsys):
+    columns = {"tokens": [["a", "b"], ["c"]], "pos_tags": [[5, 6], [7]], "ner_tags": [[0, 1], [-1]]}
+    named = write_parquet("a.parquet", {"ner_tags": ["O", "B-X"]}, **columns)
+    assert read_tagged(named).tags == [["O", "B-X"]]
+    assert "Row 2 of a.parquet starts a sentence" in capsys.readouterr().err
+    bare = write_parquet("b.parquet", **columns)
+    assert read_tagged(bare, Layout(label_names=["O", "B-X"])).tags == [["O", "B-X"]]
+    assert read_tagged(bare).tags == [["0", "1"]] and "--label-names" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.conll", CLEAN + "word\n", "Line 15 of a.conll has 1 field"),
+        ("a.conll", "a\nb\n\nc\n", "which column of a.conll holds the tags"),
+        ("a.conll", "# only = a comment\n", "a.conll has no words"),
+        ("a.jsonl", '{"tokens": ["a"], "tags": []}', "Line 1 of a.jsonl has 1 words and 0 tags"),
+        ("a.jsonl", '{"text": "a b", "label": 1}', "`electra finetune classify`"),
+        ("a.tsv", "a fine old film\t1\nit is too long\t0\n", "`electra finetune classify`"),
+        ("a.csv", "text,label\na fine old film,1\nit is too long,0\n", "finetune classify"),
+    ],
+)
+def test_a_fault_is_named(name, content, cause):
+    assert cause in refusal(read_tagged, write(name, content))
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["a.txt", "a.csv", "a.conllu"]),
+    st.lists(st.sampled_from([*'\t\n\n ,#1a"[]', "O", "word", "tag", "\tO\n", "['a']"])).map(
+        "".join
+    ),
+)
+def test_any_content_is_read_or_refused_by_name(name, content):
+    for read in (read_tagged, read_sentences):
+        try:
+            read(write(name, content))
+        except UserError as error:
+            assert name in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "sentences", "words", "tags"),
+    [
+        ("tagging/wnut17/dev.conll", 1_009, 15_733, 13),
+        ("tagging/wikigold/wikigold.conll.txt", 1_696, 39_007, 5),
+        ("tagging/ud-en-ewt/en_ewt-ud-dev.conllu.xz", 2_001, None, 17),
+        ("parquet/plod-cw-validation.parquet", 126, 5_000, 4),
+    ],
+)
+def test_real_files(shared, name, sentences, words, tags):
+    read = read_tagged(path := Path(shared, "data", name))
+    assert (len(read.words), len(read.tag_set())) == (sentences, tags)
+    assert words in (None, sum(map(len, read.words)))
+    assert "finetune tags" in refusal(read_own, path, None)
