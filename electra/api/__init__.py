@@ -8,7 +8,8 @@ from data_prep.common.console import Progress
 from data_prep.common.errors import UserError
 from electra.api.corpora import Shards, build, extract, subset, vocab
 from electra.api.embedding import embed
-from electra.api.models import load, token_log_probs
+from electra.api.finetuning import finetune, score
+from electra.api.models import load, predict, token_log_probs
 from electra.api.planning import Phase, Plan, Source, plan
 from electra.api.runs import Run, Status, evaluate, export, report, status
 from electra.api.training import extend, pretrain, resume
@@ -32,11 +33,14 @@ __all__ = [
     "export",
     "extend",
     "extract",
+    "finetune",
     "load",
     "plan",
+    "predict",
     "pretrain",
     "report",
     "resume",
+    "score",
     "status",
     "subset",
     "token_log_probs",

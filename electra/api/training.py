@@ -1,9 +1,10 @@
 """Pretraining, in a process of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
+from typing import TypeVar
 
 from data_prep.common.console import OnProgress, reporting
 from data_prep.common.errors import UserError
@@ -20,12 +21,17 @@ from electra.api.arguments import (
 )
 from electra.api.planning import plan_request
 from electra.api.runs import Run
+from electra.baseline import train_with_baseline
 from electra.config.schema import Precision
+from electra.requests.finetuning import FinetuneRequest
 from electra.requests.planning import budget_of
 from electra.requests.pretraining import PretrainRequest
 from electra.requests.resuming import extend_request, resume_request
 from electra.requests.training import TrainRequest
+from electra.train import Result
 from electra.worker import train_in_subprocess
+
+Request = TypeVar("Request", bound=TrainRequest)
 
 
 def pretrain(
@@ -94,6 +100,8 @@ def resume(
     asked = as_typed(settings, log_every=log_every, save_every=save_every)
     options = train_options(None, stop_after, wandb, workers, engine, devices)
     request = resume_request(Path(run), asked, data_location(data, weights), options, monotonic())
+    if isinstance(request, FinetuneRequest) and request.baseline:
+        return trained(request, quiet, on_progress, train_with_baseline)
     return trained(request, quiet, on_progress)
 
 
@@ -127,9 +135,14 @@ def extend(
     return trained(request, quiet, on_progress)
 
 
-def trained(request: TrainRequest, quiet: bool, on_progress: OnProgress | None) -> Run:
+def trained(
+    request: Request,
+    quiet: bool,
+    on_progress: OnProgress | None,
+    train: Callable[[Request], Result] = train_in_subprocess,
+) -> Run:
     with reporting(quiet, on_progress):
-        folder, status = train_in_subprocess(request)
+        folder, status = train(request)
     if status or not folder:
         raise UserError(f"Training ended with status {status}. The same call resumes.")
     return Run(folder)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from electra.clock import command_start
+from electra.commands.finetune import with_baseline
 from electra.commands.options import (
     add_options_of_a_later_launch,
     data_location,
@@ -11,6 +12,7 @@ from electra.commands.options import (
     settings_of,
     train_options,
 )
+from electra.requests.finetuning import FinetuneRequest
 from electra.requests.resuming import resume_request
 from electra.train import train
 
@@ -25,4 +27,7 @@ def run(args: argparse.Namespace) -> None:
     request = resume_request(
         args.run, settings_of(args), data_location(args), train_options(args), command_start()
     )
-    exit_with(train(request))
+    if isinstance(request, FinetuneRequest) and request.baseline:
+        exit_with(with_baseline(request))
+    else:
+        exit_with(train(request))

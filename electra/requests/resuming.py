@@ -17,6 +17,7 @@ from electra.data.dataset import Dataset, Location
 from electra.hub.starting_weights import starting_weights
 from electra.model.init import Arrays
 from electra.planning.extension import plan_extension
+from electra.requests.finetuning_arguments import resumed_request
 from electra.requests.training import TrainOptions, TrainRequest
 from electra.runs.checkpoints import Checkpoint, Progress
 from electra.runs.folder import MAY_CHANGE, Run
@@ -35,7 +36,13 @@ def resume_request(
     run = Run.existing(folder)
     project = options.wandb_project or (None if run.result() else wandb_project_of(run))
     options = replace(options, out=folder, wandb_project=project)
-    return ResumeRequest(_config_of(run, settings), data, options, started)
+    config = _config_of(run, settings)
+    # A finished fine-tuning may still have its baseline to train.
+    if not run.plan().fine_tuning or (run.result() and not (run.arguments() or {}).get("baseline")):
+        return ResumeRequest(config, data, options, started)
+    if data:
+        raise UserError(f"{folder} is a fine-tuning run, which has no shards. Leave out --data.")
+    return resumed_request(run, dict(settings), options, started)
 
 
 def extend_request(

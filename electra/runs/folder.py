@@ -39,6 +39,8 @@ MAY_CHANGE = {
 _WRITTEN = (
     *("plan.json", "result.json", "corpus.json", "samples.json", "vocab.txt", "dllogger.log"),
     *("predictions.json", "nbest_predictions.json", "report.html"),
+    *("classes.json", "null_odds.json", "split.json", "test_classes.json", "test_null_odds.json"),
+    *("test_predictions.json", "test_nbest_predictions.json"),
     *("checkpoints", "export", "tensorboard"),
 )
 _ELSEWHERE = "Give another folder with --out."
@@ -122,6 +124,11 @@ class Run:
         """For as many steps again."""
         return f"electra extend {quoted(self.folder)} --steps {self.plan().steps}"
 
+    @cached_property
+    def best(self) -> Checkpoints:
+        """Of a fine-tuning that keeps the weights of its best evaluation."""
+        return Checkpoints(self.checkpoints.folder / "best", self.fingerprint)
+
     @property
     def has_plan(self) -> bool:
         return (self.folder / "plan.json").exists() and (self.folder / "run.json").exists()
@@ -170,6 +177,10 @@ class Run:
     def scores_before_extension(self) -> dict[str, float]:
         """The final ones of the run that this one extends, if they are of the same rows."""
         return self._read("run.json").get("extends", {}).get("scores") or {}
+
+    def arguments(self) -> dict[str, Any] | None:
+        """Those that a fine-tuning was started with."""
+        return self._read("run.json").get("arguments")
 
     def write_plan(self, plan: Plan, expected: Estimate) -> None:
         write_json(self.folder / "plan.json", display.plan_json(plan, expected))
@@ -260,7 +271,7 @@ class Run:
         return checkpoint
 
     def trained(self) -> Checkpoint:
-        if checkpoint := self.newest_checkpoint():
+        if checkpoint := self.best.newest() or self.newest_checkpoint():
             return checkpoint
         raise UserError(
             f"{self.folder} has no checkpoint yet. If it has stopped, run `{self.resume_command}`."

@@ -15,7 +15,9 @@ import pytest
 
 import electra
 from data_prep.sample import SAMPLE_DUMP
+from electra.api.training import trained
 from electra.train import train
+from tests.electra.models import write_reviews
 from tests.electra.support import MICRO_PRESET
 from tests.electra.test_docs import HOW_TO_PAGES, PROGRAMS, blocks, calls_in, parse
 
@@ -35,6 +37,7 @@ def write_company_files():
     for number, text in enumerate(texts[:5]):
         Path(f"handbook/{number}.md").write_text(f"# Pumps\n\n{text.replace('Ticket', 'Rule')}\n")
     Path("notes.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in texts))
+    write_reviews("reviews.csv", 40)
 
 
 FILES = {"mix-wikipedia-with-your-text": write_company_files, "use-python": write_company_files}
@@ -55,7 +58,7 @@ def page(request):
 def small_files(page, monkeypatch):
     monkeypatch.setattr("data_prep.subsetting.locate_dump", lambda *_: [str(SAMPLE_DUMP)])
     # In this process, TensorFlow is loaded already.
-    monkeypatch.setattr("electra.api.training.train_in_subprocess", train)
+    monkeypatch.setattr(trained, "__defaults__", (train,))
     smallest = "max_positions = 128\nglobal_batch = 4\nphase2.passes = 0\nphase1.passes = 0.2\n"
     Path("micro.toml").write_text(MICRO_PRESET.partition("max_positions")[0] + smallest)
     Path("dump.xml.bz2").write_bytes(bz2.compress(SAMPLE_DUMP.read_bytes()))
