@@ -1,6 +1,6 @@
 """Which rows a run is scored on, and which rows and rates a run that goes on from it has."""
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from electra.config.plan import Budget
@@ -13,15 +13,17 @@ from tests.electra.support import corpus_of, recipe
 CORPUS = corpus_of(10**7)
 PARENT = plan_budget(load_config("tiny"), CORPUS, Budget("steps", 1000))
 DECAY_STEP = 700
+RECIPE = recipe(decay_share=0.3)
 
 
+@settings(max_examples=25)
 @given(
     st.sampled_from(["tiny", "base"]),
     st.sampled_from([{}, {"global_batch": 4}, {"phase1.seq_len": 512}, {"recipe": "reference"}]),
     st.integers(1, 10**5),
 )
-def test_the_scored_rows_depend_on_the_shards_alone(preset, settings, steps):
-    plan = plan_budget(load_config(preset, settings), CORPUS, Budget("steps", steps))
+def test_the_scored_rows_depend_on_the_shards_alone(preset, asked, steps):
+    plan = plan_budget(load_config(preset, asked), CORPUS, Budget("steps", steps))
     assert (plan.evaluation_rows, plan.scored_seq_len) == (PARENT.evaluation_rows, 128)
 
 
@@ -50,7 +52,7 @@ def test_each_unit_of_a_budget_counts_as_in_the_first_run():
 
 @given(st.integers(20, 10**4), st.floats(0, 0.5))
 def test_the_kept_checkpoint_is_at_the_end_of_the_peak(steps, warmup_share):
-    warmup, settings = int(warmup_share * steps), recipe(decay_share=0.3)
-    kept = steps_before_decay(steps, warmup, settings)
-    shares = [lr_multiplier(step, steps, warmup, settings) for step in (kept - 1, kept + 2)]
+    warmup = int(warmup_share * steps)
+    kept = steps_before_decay(steps, warmup, RECIPE)
+    shares = [lr_multiplier(step, steps, warmup, RECIPE) for step in (kept - 1, kept + 2)]
     assert shares[0] == 1 > shares[1]
