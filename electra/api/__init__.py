@@ -8,10 +8,11 @@ from data_prep.common.console import Progress
 from data_prep.common.errors import UserError
 from electra.api.corpora import Shards, build, extract, subset, vocab
 from electra.api.embedding import embed
-from electra.api.models import load, token_log_probs
+from electra.api.finetuning import finetune, score
+from electra.api.models import load, predict, token_log_probs
 from electra.api.planning import Phase, Plan, Source, plan
 from electra.api.runs import Run, Status, evaluate, export, report, status
-from electra.api.training import pretrain
+from electra.api.training import extend, pretrain, resume
 from electra.downstream.predictor import Predictor
 from electra.requests.evaluation import Evaluation
 
@@ -30,11 +31,16 @@ __all__ = [
     "embed",
     "evaluate",
     "export",
+    "extend",
     "extract",
+    "finetune",
     "load",
     "plan",
+    "predict",
     "pretrain",
     "report",
+    "resume",
+    "score",
     "status",
     "subset",
     "token_log_probs",

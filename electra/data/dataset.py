@@ -15,7 +15,7 @@ from data_prep.vocab import Vocabulary
 from data_prep.vocab.vocabulary import CONTROL_TOKENS
 from electra.config.plan import SourcePlan
 from electra.config.schema import Config
-from electra.data.shuffle import Rows, ShuffledRows
+from electra.data.shuffle import Part, Rows, ShuffledRows
 from electra.data.unchanged import ShardFiles, UnchangedRows
 
 DEFAULT_VOCAB_SIZE = 30_522
@@ -58,6 +58,9 @@ class Source(NamedTuple):
 class RowStream(Protocol):
     def read(self, start: int, count: int) -> np.ndarray:
         """From an endless sequence of rows. The same arguments always give the same rows."""
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        """One worker's rows of that stretch. Parts that cover `count` hold each row once."""
 
 
 class Dataset(ABC):
@@ -172,3 +175,7 @@ class _RandomRows:
         # By Zipf's law, so that counting their pairs takes about as long as with real text.
         ranks = (self.vocab_size - len(CONTROL_TOKENS)) ** random.random(shape, np.float32)
         return np.minimum(len(CONTROL_TOKENS) + ranks.astype(np.int32), self.vocab_size - 1)
+
+    def read_part(self, start: int, count: int, part: slice) -> Part:
+        places = np.arange(count)[part]
+        return Part(places, self.read(start, len(places)))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from electra.reporting import before_and_after
-from electra.reporting.fine_tuning import fine_tuning_answers, main_metric
+from electra.reporting.fine_tuning import HELPED, fine_tuning_answers, main_metric
 from electra.reporting.learning import Answer, pretraining_answers
-from electra.reporting.scores import scores_text, size_advice
+from electra.reporting.scores import how_to_train_longer, scores_text, size_advice
 from electra.reporting.series import Curve, Series
 from electra.reporting.snapshot import Snapshot
 from electra.tasks.base import Task
@@ -32,7 +32,11 @@ class ScoresView:
         """Runs with the same one have scores that compare."""
         # Every task of a user's own has the same name.
         examples = self.snapshot.run.request().get("development examples")
-        return f"custom {examples}" if self.task_name == "custom" else self.task_name
+        return f"custom {examples}" if self.task_name in ("custom", "tags") else self.task_name
+
+    def scored_rows(self) -> str:
+        """Which of the subject's held-out rows its scores are of."""
+        return "all"
 
     def main_score(self) -> tuple[str, str]:
         """Its key and its label."""
@@ -45,10 +49,12 @@ class ScoresView:
         return []
 
     def final_advice(self, given: list[Answer], advice: list[str]) -> list[str]:
-        return advice or [
-            "Repeat it with another --seed, to see how much the scores vary.",
-            "Repeat it with --random-weights, to see how much the pretraining gave.",
-        ]
+        if advice:
+            return advice
+        steps = ["Repeat it with another --seed, to see how much the scores vary."]
+        if not (self.snapshot.run.request().get("random_weights") or given[0].question == HELPED):
+            steps.append("Add --baseline to the command, to see how much the pretraining gave.")
+        return steps
 
     def curves(self, series: Series) -> Iterator[Curve]:
         yield series.training("loss", "training", "total_loss")
@@ -62,12 +68,26 @@ class ScoresView:
         return {name.replace("_", " "): f"{n:.2f}" for name, n in self.snapshot.scores.items()}
 
     def scores_table(self) -> list[list[str]]:
-        return [["", "held out"], *map(list, self.essential_scores().items())]
+        columns = {"held out": self.snapshot.scores, **self.snapshot.other_scores}
+        names = dict.fromkeys(name for scores in columns.values() for name in scores)
+        return [["", *columns]] + [
+            [
+                name.replace("_", " "),
+                *(f"{s[name]:.2f}" if name in s else "–" for s in columns.values()),
+            ]
+            for name in names
+        ]
 
     def conclusion(self) -> str:
-        scores, export = self.snapshot.scores, self.snapshot.run.export
-        scored = f"On the development set: {Task.scores_line(scores)}\n" if scores else ""
-        return f"{scored}The model, for `electra predict` and Transformers, is in {export}"
+        snapshot, lines = self.snapshot, []
+        if snapshot.scored_step != snapshot.step:
+            lines.append(f"The weights of step {snapshot.scored_step:,} scored best, and are kept.")
+        if snapshot.scores:
+            lines.append(f"On the development set: {Task.scores_line(snapshot.scores)}")
+        if test := snapshot.other_scores.get("test"):
+            lines.append(f"On the test set: {Task.scores_line(test)}")
+        model = f"The model, for `electra predict` and Transformers, is in {snapshot.run.export}"
+        return "\n".join([*lines, model])
 
 
 class ElectraView(ScoresView):
@@ -76,6 +96,10 @@ class ElectraView(ScoresView):
 
     def subject(self) -> str:
         return self.snapshot.run.request()["shards"]
+
+    def scored_rows(self) -> str:
+        plan = self.snapshot.run.plan()
+        return f"{plan.evaluation_rows:,} of length {plan.scored_seq_len}"
 
     def main_score(self) -> tuple[str, str]:
         return "probe_auc", "probe AUC"
@@ -87,18 +111,21 @@ class ElectraView(ScoresView):
         return size_advice(self.snapshot.run)
 
     def final_advice(self, given: list[Answer], advice: list[str]) -> list[str]:
-        if given[1].tone != "good" or given[0].tone not in ("good", "mixed"):
+        if given[1].tone != "good":
             return advice
-        if given[0].tone == "good":
-            more = "It has not overfitted, so try more passes with --epochs, or fine-tune it."
-        else:
-            more = "Train for longer, with --epochs or --time: the discriminator learns last."
-        return [*advice, more]
+        more = {
+            "good": ["It has not overfitted, so fine-tune it, or train for longer."],
+            "mixed": ["Train for longer: the discriminator learns last."],
+        }
+        return [*advice, *more.get(given[0].tone, []), how_to_train_longer(self.snapshot.run)]
 
     def curves(self, series: Series) -> Iterator[Curve]:
         for chart, name in (("generator", "masked_lm_loss"), ("discriminator", "disc_loss")):
             yield series.training(chart, "training", name)
             yield series.held_out(chart, "held out", name)
+        if verdict.TRAINING_LOSS in self.snapshot.scores:
+            label = "training text, masked as held out"
+            yield series.held_out("generator", label, verdict.TRAINING_LOSS, "second")
         if scores := self.snapshot.scores:
             yield series.level("generator", "unigram", scores["unigram_loss"])
             # It follows the share of tokens replaced, which falls as the generator learns.
@@ -108,10 +135,12 @@ class ElectraView(ScoresView):
             yield series.level("auc", "chance", 0.5)
 
     def essential_scores(self) -> dict[str, str]:
-        labels, scores = (
-            {"masked_lm_loss": "generator loss", "probe_auc": "probe AUC"},
-            self.snapshot.scores,
-        )
+        labels = {
+            "masked_lm_loss": "generator loss",
+            "unigram_loss": "unigram loss",
+            "probe_auc": "probe AUC",
+        }
+        scores = self.snapshot.scores
         return {label: f"{scores[name]:.3f}" for name, label in labels.items() if scores}
 
     def scores_table(self) -> list[list[str]]:
@@ -120,7 +149,7 @@ class ElectraView(ScoresView):
     def conclusion(self) -> str:
         run, scores = self.snapshot.run, self.snapshot.scores
         table = f"{scores_text(run, scores)}\n\n" if scores else ""
-        if "init_from" in run.request():
+        if {"init_from", "extends"} & run.request().keys():
             table += before_and_after.text(self.snapshot)
         return (
             f"{table}The model, for Transformers' AutoModel, is in {run.export / 'discriminator'}"
