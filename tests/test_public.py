@@ -64,7 +64,7 @@ def python_names():
             yield from arguments(name, value)
         elif dataclasses.is_dataclass(value) and value is not electra.Predictor:
             yield from (f"{name}.{each.name}" for each in dataclasses.fields(value))
-    for method in ("detect", "fill_mask", "classify", "answer"):
+    for method in ("detect", "fill_mask", "classify", "tag", "answer"):
         yield from arguments(f"electra.Predictor.{method}", getattr(electra.Predictor, method))
     yield from arguments("data_prep RowReader.read", RowReader.read)
 

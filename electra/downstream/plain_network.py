@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from electra.downstream.start import learnt_task
 from electra.hub.pretrained import Pretrained
 from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.model.fusion import unfused
 from electra.runtime.loading import tf
-from electra.tasks.classification import label_logits
 from electra.tasks.pretraining.loss import detector_logits, token_states
+from electra.tasks.registry import head_class
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -21,7 +22,7 @@ class PlainNetwork:
     """Its inputs and outputs have the names that Transformers gives them."""
 
     def __init__(self, model: Pretrained) -> None:
-        self._network = model.network
+        self._network, self._task = model.network, learnt_task(model)
         self._weights = {name: tf.Variable(values) for name, values in model.weights.items()}
         signature = [tf.TensorSpec([None, None], tf.int32, name) for name in INPUTS]
         self._traced = tf.function(self._forward, input_signature=signature, autograph=False)
@@ -41,13 +42,8 @@ class PlainNetwork:
         with unfused():
             hidden = encoder(input_ids, token_type_ids, attention_mask > 0, keys)
             outputs = {"last_hidden_state": by_token(hidden)}
-            if "classifier.out_proj.weight" in weights:
-                outputs["logits"] = label_logits(encoder, by_token(hidden)[:, 0], keys)
-            elif "classifier.weight" in weights and "electra.pooler.dense.weight" not in weights:
-                outputs["logits"] = by_token(encoder.dense("classifier", hidden))
-            elif "qa_outputs.weight" in weights:
-                logits = by_token(encoder.dense("qa_outputs", hidden))
-                outputs["start_logits"], outputs["end_logits"] = tf.unstack(logits, axis=2)
+            if self._task:
+                outputs |= head_class(self._task.head).plain_outputs(encoder, by_token(hidden))
             elif layout.VOCABULARY_BIAS in weights:
                 states = token_states(encoder, hidden)
                 products = tf.matmul(states, weights[layout.WORD_EMBEDDINGS], transpose_b=True)

@@ -43,8 +43,8 @@ def evaluate_run(
     if plan.task != PRETRAINING:
         raise UserError(
             f"{source.folder} was {task_of(plan).description}, and `evaluate` is for "
-            "ELECTRA's pretraining. Score a fine-tuned model with `electra finetune squad` or "
-            f"`glue`, and --eval-only --init-from {quoted(source.folder)} --dev FILE."
+            "ELECTRA's pretraining. Score a fine-tuned model with `electra finetune` of its "
+            f"kind, and --eval-only --init-from {quoted(source.folder)} --dev FILE."
         )
     seq_len = seq_len or plan.scored_seq_len
     dataset = open_dataset(data) if data else source.dataset()

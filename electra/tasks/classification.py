@@ -38,8 +38,12 @@ class ClassificationHead(Head):
 
     def predictions(self) -> tf.Tensor:
         states = self.states_at(self.batch.cls_positions)
-        logits = label_logits(self.encoder, states, self.batch.keys)
+        logits = _logits(self.encoder, states, self.batch.keys)
         return tf.reshape(logits, [self.rows, self.slots, -1])
+
+    @staticmethod
+    def plain_outputs(encoder: Encoder, states: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"logits": _logits(encoder, states[:, 0], tf.zeros(1, tf.uint32))}
 
     @staticmethod
     def export_config(config: FinetuneConfig) -> dict[str, Any]:
@@ -73,7 +77,7 @@ class MultiLabelClassification(FinetuneTask):
     head = MultiLabelHead
 
 
-def label_logits(encoder: Encoder, cls_states: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+def _logits(encoder: Encoder, cls_states: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     hidden = noise.dropout(cls_states, noise.fork(keys, BEFORE_HEAD_STREAM), encoder.dropout)
     hidden = encoder.dense_gelu("classifier.dense", hidden)
     hidden = noise.dropout(hidden, noise.fork(keys, WITHIN_HEAD_STREAM), encoder.dropout)

@@ -14,7 +14,7 @@ from electra.data.packing import Packed
 from electra.model.encoder import Encoder
 from electra.model.layout import Shapes, dense_shapes, norm_shapes
 from electra.runtime.loading import tf
-from electra.tasks.finetuning.head import Head, cross_entropy
+from electra.tasks.finetuning.head import Head, cross_entropy, token_logits
 from electra.tasks.finetuning.task import FinetuneTask
 
 RULED_OUT = -1e9
@@ -30,6 +30,11 @@ class SpanHead(Head):
     @staticmethod
     def shapes(width: int, labels: int) -> Shapes:
         return dense_shapes("qa_outputs", width, 2)
+
+    @staticmethod
+    def plain_outputs(encoder: Encoder, states: tf.Tensor) -> dict[str, tf.Tensor]:
+        starts, ends = tf.unstack(token_logits(encoder, "qa_outputs", states), axis=2)
+        return {"start_logits": starts, "end_logits": ends}
 
     @staticmethod
     def identity(config: FinetuneConfig) -> dict[str, Any]:
@@ -100,6 +105,10 @@ class JointSpanHead(SpanHead):
             **dense_shapes("joint_head.no_answer.dense", 2 * width, width),
             **dense_shapes("joint_head.no_answer.out_proj", width, 1),
         }
+
+    @staticmethod
+    def plain_outputs(encoder: Encoder, states: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {}
 
     def losses(self) -> tf.Tensor:
         first, last = self.answers

@@ -7,8 +7,15 @@ from typing import Any
 from electra.config.plan import FinetuneConfig
 from electra.data.examples import NO_TARGET
 from electra.model import layout, noise
+from electra.model.encoder import Encoder
 from electra.runtime.loading import tf
-from electra.tasks.finetuning.head import BEFORE_HEAD_STREAM, Head, cross_entropy, label_names
+from electra.tasks.finetuning.head import (
+    BEFORE_HEAD_STREAM,
+    Head,
+    cross_entropy,
+    label_names,
+    token_logits,
+)
 from electra.tasks.finetuning.task import FinetuneTask
 
 
@@ -35,6 +42,10 @@ class TokenClassificationHead(Head):
         best = tf.stack([classes, tf.reduce_max(probabilities, -1)], -1)
         places = (self.batch.cls_positions[..., None] + tf.range(self.length)) % self.length
         return tf.reshape(tf.gather(best, places, batch_dims=1), [self.rows, self.slots, -1])
+
+    @staticmethod
+    def plain_outputs(encoder: Encoder, states: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"logits": token_logits(encoder, "classifier", states)}
 
     @staticmethod
     def export_config(config: FinetuneConfig) -> dict[str, Any]:

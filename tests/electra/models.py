@@ -39,6 +39,27 @@ def write_reviews(path, count, seed=0):
     Path(path).write_text("\n".join(lines))
 
 
+def write_tagged(path, count, seed=0):
+    """A person is "W1 w2", and a place is "w3". Some sentences are too long for one window."""
+    draw, lines = random.Random(seed), []
+    for _ in range(count):
+        parts = [f"{word}\tO" for word in draw.choices(WORD_EMBEDDINGS, k=draw.randint(1, 20))]
+        for entity in draw.choices(["W1\tB-PER\nw2\tI-PER", "w3\tB-LOC"], k=2):
+            parts.insert(draw.randint(0, len(parts)), entity)
+        lines += [*parts, ""]
+    Path(path).write_text("\n".join(lines))
+
+
+def write_topics(path, count, seed=0):
+    """A text has the label "one" if it has w1, and "two" if it has w2."""
+    draw, lines = random.Random(seed), []
+    for _ in range(count):
+        held = [each for each in (("w1", "one"), ("w2", "two")) if draw.random() < 0.5]
+        words = [*draw.choices(WORD_EMBEDDINGS, k=draw.randint(1, 8)), *(w for w, _ in held)]
+        lines.append(json.dumps({"text": " ".join(words), "labels": [name for _, name in held]}))
+    Path(path).write_text("\n".join(lines))
+
+
 def write_questions(path, count, seed=0, unanswerable=0.0):
     """The answer is always "w1 w2", wherever that lies."""
     draw, paragraphs = random.Random(seed), []

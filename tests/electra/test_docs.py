@@ -21,7 +21,7 @@ from data_prep.cli import main as data_prep
 from data_prep.sample import SAMPLE_DUMP
 from electra.cli import main as electra
 from electra.commands import launch
-from tests.electra.models import save_model, write_questions, write_reviews
+from tests.electra.models import save_model, write_questions, write_reviews, write_tagged
 from tests.electra.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -165,13 +165,16 @@ def for_fine_tuning(args):
     if args.kind == "squad":
         write_questions(args.train or "train-v1.1.json", 16)
         write_questions(args.dev or "dev-v1.1.json", 4)
-    elif args.task:
+    elif args.kind == "tags":
+        for name in filter(None, (args.train or "train.conll", args.dev, args.test)):
+            write_tagged(name, 16)
+    elif args.kind == "glue" and args.task:
         rows = [f"{n % 2}\tw1{n}\tw2{n}" for n in range(9)]
         for name in ("train.tsv", "dev.tsv"):
             Path(name).write_text("\n".join(["Quality\t#1 String\t#2 String", *rows]))
     else:
-        write_reviews(args.train, 16)
-        write_reviews(args.dev, 4)
+        for name in filter(None, (args.train, args.dev, args.test)):
+            write_reviews(name, 16)
     save_model("model")
     return {"init_from": "model", "data": None if args.train else Path(), "steps": "2"}
 

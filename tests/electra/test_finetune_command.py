@@ -147,6 +147,7 @@ def test_squad_learns_over_windows_and_exports_for_transformers(electra, files):
     assert status == 0 and Run(Path("run")).result()["scores"]["exact_match"] > 90
     answers, n_best = read("run/predictions.json"), read("run/nbest_predictions.json")
     assert list(answers) == [f"q{n}" for n in range(40)]
+    assert list(read("run/null_odds.json")) == list(answers)
     assert all(n_best[name][0]["text"] == answer for name, answer in answers.items())
     _, found = transformers.ElectraForQuestionAnswering.from_pretrained(
         "run/export", output_loading_info=True
@@ -185,6 +186,13 @@ def test_nvidias_arguments_train_the_joint_head_on_version_2_and_then_score_it(e
         ("glue --set learning_rate=0", "learning_rate cannot be"),
         ("glue --batch-size none", "cannot be 'none'"),
         ("squad --train train-v2.0.json --squad-version 1.1", "Ask for version 2.0"),
+        ("classify --dev dev.csv --dev-share 0.2", "conflict"),
+        ("classify --dev-share 2", "from 0 to 0.5"),
+        ("classify --threshold 0.3", "for texts with several labels"),
+        ("classify --test broken.csv", "Line 3 of broken.csv"),
+        ("classify --no-eval --keep best", "needs a development set"),
+        ("classify --eval-only --baseline", "Leave out --baseline"),
+        ("tags", "`electra finetune classify`"),
         ("squad --null-threshold nan", "Give a number"),
     ],
 )

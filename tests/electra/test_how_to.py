@@ -17,13 +17,14 @@ import electra
 from data_prep.sample import SAMPLE_DUMP
 from electra.api.training import trained
 from electra.train import train
-from tests.electra.models import write_reviews
+from tests.electra.models import save_model, write_reviews, write_tagged, write_topics
 from tests.electra.support import MICRO_PRESET
 from tests.electra.test_docs import HOW_TO_PAGES, PROGRAMS, blocks, calls_in, parse
 
 SMALLER = {
     r'(pretrain |plan |pretrain\("|plan\(")(?:tiny|small|base|auto)\b': r"\1micro.toml",
     r"(--tokens |tokens=)[\d._e]+": r"\g<1>3000",
+    r'(--init-from |init_from=")google-bert/[\w-]+': r"\1pretrained",
     r"(--stop-after |stop_after=)\d+": r"\g<1>2",
     r"(train:|--size |size=)[\d_]+": r"\g<1>400",
 }
@@ -40,7 +41,24 @@ def write_company_files():
     write_reviews("reviews.csv", 40)
 
 
+def write_tagging_files():
+    save_model("pretrained")
+    for seed, name in enumerate(("train", "dev", "test")):
+        write_tagged(f"{name}.conll", 20, seed)
+    Path("news.csv").write_text("id,text\n7,w1 w2 w20 w3\n")
+
+
+def write_ticket_files():
+    save_model("pretrained")
+    for name in ("tickets.csv", "new-tickets.csv"):
+        rows = [(n, f"w{n % 2} w{n}", "w9 w9", "ab"[n % 2]) for n in range(30)]
+        with Path(name).open("w") as file:
+            csv.writer(file).writerows([("id", "subject", "body", "team"), *rows])
+    write_topics("topics.jsonl", 30)
+
+
 FILES = {"mix-wikipedia-with-your-text": write_company_files, "use-python": write_company_files}
+FILES |= {"tag-entities": write_tagging_files, "classify-your-own-texts": write_ticket_files}
 
 
 def smaller(code):

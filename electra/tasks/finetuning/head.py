@@ -52,6 +52,11 @@ class Head(ABC):
         """`[rows, slots, numbers]`, in float32."""
 
     @staticmethod
+    def plain_outputs(encoder: Encoder, states: tf.Tensor) -> dict[str, tf.Tensor]:
+        """What its class in Transformers gives for unpacked `[rows, length, width]` states."""
+        return {}
+
+    @staticmethod
     def export_config(config: FinetuneConfig) -> dict[str, Any]:
         return {}
 
@@ -64,6 +69,12 @@ class Head(ABC):
         """From `[rows, n]` places to `[rows × n, width]`."""
         flat = tf.reshape(places + self.length * tf.range(self.rows)[:, None], [-1])
         return tf.gather(self.hidden, flat)
+
+
+def token_logits(encoder: Encoder, name: str, states: tf.Tensor) -> tf.Tensor:
+    """That dense layer on `[rows, length, width]` states, whose sizes need not be known."""
+    logits = encoder.dense(name, tf.reshape(states, [-1, states.shape[-1]]))
+    return tf.reshape(logits, [*tf.unstack(tf.shape(states)[:2]), logits.shape[-1]])
 
 
 def cross_entropy(logits: tf.Tensor, right: tf.Tensor) -> tf.Tensor:

@@ -138,3 +138,18 @@ def test_a_missing_prediction_is_wrong_even_where_there_is_no_answer():
     scores = squad_scores(questions, {"a": "Cat!", "b": ""})
     assert scores["has_answer_f1"] == pytest.approx(100 * 2 / 3)
     assert scores["no_answer_exact_match"] == 50 and scores["exact_match"] == pytest.approx(100 / 3)
+
+
+@pytest.mark.parametrize(
+    ("truth", "said", "exact", "f1"),
+    [
+        ("北京大学。", "《北京大学》", 100, 100),
+        ("北京大学", "北京", 0, 200 / 3),
+        ("1998年の春", "1998年", 0, 200 / 3),
+        ("กรุงเทพ", "กรุง", 0, 800 / 11),
+        ("“New York”", "New York", 0, 0),  # The official score keeps such quotes.
+    ],
+)
+def test_scripts_without_spaces_are_scored_by_character(truth, said, exact, f1):
+    scores = squad_scores([Question("1", "?", truth, (Answer(truth, 0),))], {"1": said})
+    assert scores == pytest.approx({"exact_match": exact, "f1": f1})

@@ -188,3 +188,14 @@ def test_damage_to_one_section_leaves_the_rest_of_the_report(new_run, electra, n
     code, _, errors = electra("report", folder)
     assert code == 0 and f"{name} is damaged" in errors
     assert "Did it learn?" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("baseline", "answer"), [(60, "Yes"), (78, "Not clearly"), (90, "No, it hurt")]
+)
+def test_a_baseline_is_the_first_answer(new_run, electra, baseline, answer):
+    run = new_run().fine_tune(70, 80).run
+    run.finish(**run.result(), dev_examples=400, baseline={"scores": {"accuracy": baseline}})
+    first = json.loads(electra("status", "run", "--json")[1])["verdict"][0]
+    assert (first["question"], first["answer"]) == ("Did pretraining help?", answer)
+    assert f"is 80.0, against {baseline}.0 from random weights" in first["evidence"]

@@ -1,0 +1,131 @@
+"""Whole runs of `finetune tags` and `finetune classify`."""
+
+import inspect
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+import transformers
+
+import electra as api
+from electra.cli import main
+from electra.runs.folder import Run
+from tests.electra.distributed.conftest import host  # noqa: F401
+from tests.electra.models import save_model, write_reviews, write_tagged, write_topics
+from tests.electra.test_finetune_command import SETTINGS, read
+from tests.test_public import flags, parser_of
+
+RECIPE = {"precision": "fp32", "learning_rate": 5e-3, "batch_size": 16, "layer_decay": 0.9}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own") / "model"
+    save_model(folder, "BertModel", num_hidden_layers=1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tagger(model):
+    write_tagged(train := model.with_name("train.conll"), 120)
+    words = f"--train={train}", f"--init-from={model}", "--seq-len=16", *SETTINGS
+    assert main(["finetune", "tags", *words, f"--out={model.with_name('tagger')}"]) == 0
+    return api.Run(model.with_name("tagger"))
+
+
+def test_a_tagger_learns_from_one_file_and_opens_in_transformers(tagger):
+    assert tagger.scores["f1"] == tagger.scores["accuracy"] == 100
+    held_out = read(tagger.folder / "split.json")["dev"]
+    sentences = tagger.folder.with_name("train.conll").read_text().split("\n\n")
+    truth = [sentences[number - 1].split()[1::2] for number in held_out]
+    assert len(truth) == 12 and read(tagger.folder / "predictions.json")["dev"] == truth
+    assert tagger.class_scores["PER"]["support"] == sum(each.count("B-PER") for each in truth)
+    assert "Confusion matrix" in (tagger.folder / "report.html").read_text()
+    export = str(tagger.folder / "export")
+    theirs = transformers.pipeline("token-classification", export, aggregation_strategy="first")
+    assert type(theirs.model) is transformers.ElectraForTokenClassification
+    assert [each["entity_group"] for each in theirs("w3 w20 w1 w2")] == ["LOC", "PER"]
+
+
+def test_predict_gives_spans_in_a_text_of_any_length(electra, tagger):
+    text = "w20 " * 13 + "W1  w2 " + "w21 " * 200 + "w3"
+    long, words, blank = api.load(tagger).tag([text, ["w3", "", "w1", "w2"], " "])
+    assert [each[:4] for each in long] == [("PER", "W1  w2", 52, 58), ("LOC", "w3", 859, 861)]
+    assert words[0][:4] == ("LOC", "w3", 0, 2) and words[-1][2:4] == (4, 9) and blank == []
+    assert electra("predict", tagger.folder, "w20 w1 w2 w21")[1] == "w20 [w1 w2 PER] w21\n"
+
+
+def test_python_has_every_option_and_refuses_those_of_another_kind(model):
+    prefix = "electra finetune "
+    options = {x.split()[3] for x in flags(parser_of(main)) if x.startswith(prefix) and "--" in x}
+    keywords = {f"--{x.replace('_', '-')}" for x in inspect.signature(api.finetune).parameters}
+    assert options - keywords == {"--set", "--eval-only", "--no-regression", "--no-multi-label"}
+    with pytest.raises(api.UserError, match="`finetune tags` has no --doc-stride"):
+        api.finetune("tags", init_from=model, train="a.conll", doc_stride=5)
+
+
+@pytest.mark.slow
+def test_a_tagger_is_scored_alone_and_served(tagger):
+    write_tagged("test.conll", 9, seed=1)
+    Path("test.conll").write_text(Path("test.conll").read_text() + "\nw20\tB-ORG\n")
+    scores = api.score("tags", tagger, "test.conll", out="scores")
+    assert (scores["precision"], scores["recall"]) == pytest.approx((100, 100 * 18 / 19))
+    with pytest.raises(api.UserError, match="`electra finetune tags`"):
+        api.score("classify", tagger, "test.conll")
+    (folder,) = api.export(tagger, out="out", saved_model=True)
+    ids = [[1, 7, 8, 26, 5]]
+    inputs = {"input_ids": ids, "attention_mask": [[1] * 5], "token_type_ids": [[0] * 5]}
+    serve = tf.saved_model.load("out/saved_model").signatures["serving_default"]
+    theirs = transformers.AutoModelForTokenClassification.from_pretrained(folder)
+    ours = serve(**{name: tf.constant(values) for name, values in inputs.items()})["logits"]
+    np.testing.assert_allclose(ours, theirs(torch.tensor(ids)).logits.detach(), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_best_weights_outlast_a_resume_and_serve_everywhere(electra, model, workers, request):
+    write_reviews("train.csv", 320)
+    write_reviews("dev.csv", 40, seed=1)
+    Path("test.csv").write_text(right := Path("dev.csv").read_text())
+    # With the labels swapped, learning lowers the score, so an early epoch is the best.
+    Path("dev.csv").write_text(
+        right.replace("good", "x").replace("bad", "good").replace(",x", ",bad")
+    )
+    words = "finetune", "classify", "--data=.", "--test=test.csv", f"--init-from={model}", *SETTINGS
+    words += "--out=run", "--warmup-share=0.9", "--stop-after=45"
+    if workers == 1:
+        assert electra(*words)[0] == 0
+    else:
+        request.getfixturevalue("host").run(sys.executable, "-m", "electra", *words, "--workers=2")
+    status, out, _ = electra("resume", "run")
+    result, run = Run(Path("run")).result(), api.Run("run")
+    by_step = {each["step"]: each["accuracy"] for each in run.evaluations}
+    assert status == 0 and f"step {result['best_step']} scored best" in out
+    assert run.scores["accuracy"] == by_step[result["best_step"]] == max(by_step.values())
+    assert run.scores["accuracy"] > by_step[60]
+    assert run.test_scores["accuracy"] == pytest.approx(100 - run.scores["accuracy"])
+    api.export(run, out="again")
+    for source in ("run", "run/export", "again"):
+        said = [each["label"] for each in api.predict(source, file="test.csv")]
+        assert (
+            said == read("run/predictions.json")["dev"] == read("run/test_predictions.json")["test"]
+        )
+
+
+@pytest.mark.slow
+def test_several_labels_from_python_beside_a_baseline(model, capfd):
+    write_topics("topics.jsonl", 400)
+    seen = []
+    options = {"train": "topics.jsonl", "baseline": True, "out": "run", "quiet": True, **RECIPE}
+    run = api.finetune("classify", init_from=model, on_progress=seen.append, **options)
+    assert run.scores["micro_f1"] > 95 and "".join(capfd.readouterr()) == ""
+    assert run.baseline_scores == api.Run("run/baseline").scores and seen[-1].done == run.step
+    assert api.status(run).verdict[0]["question"] == "Did pretraining help?"
+    said = api.load(run).classify(["w20 w2", "w20", "w20 w1 w2"])
+    assert [sorted(each.label) for each in said] == [["two"], [], ["one", "two"]]
+    config = json.loads(Path("run/export/config.json").read_text())
+    assert config["problem_type"] == "multi_label_classification"

@@ -1,0 +1,102 @@
+"""What `predict` reads and writes, with models that Transformers saved."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import electra as api
+from electra.downstream.predictor import Label, Predictor
+from electra.tasks.finetuning.task import TASK_KEY
+from tests.electra.models import save_model
+
+CLASSIFIER = "ElectraForSequenceClassification"
+
+
+@pytest.fixture
+def classifier(monkeypatch):
+    """Make one with this note of its task. It gives every text its second label, or 5.2."""
+
+    def make(labels, **task):
+        note = {"name": "custom", "head": "labels", "seq_len": 32, "labels": labels} | task
+        names = dict(enumerate(labels or ["score"]))
+        save_model("model", CLASSIFIER, num_hidden_layers=1, id2label=names, **{TASK_KEY: note})
+        said = Label(labels[1], dict.fromkeys(labels, 0.5)) if labels else Label(5.2, {})
+        monkeypatch.setattr(Predictor, "classify", lambda _, texts, __: [said] * len(texts))
+
+    return make
+
+
+def test_a_table_keeps_its_ids_and_its_texts_stay_text(electra, classifier):
+    classifier(["a", "@b"], text_columns=["subject"])
+    texts = ["=1+1", '+a, "b"\nc', "-1", "-2+3", "w1;=w2"]
+    with Path("in.csv").open("w") as file:
+        rows = [(f"00{n}", text, "other") for n, text in enumerate(texts)]
+        csv.writer(file).writerows([("id", "subject", "body"), *rows])
+    status, out, err = electra("predict", "model", "--file=in.csv", "--out=out.csv")
+    assert (status, out) == (0, "") and "texts from 'subject'" in err
+    with Path("out.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [row["text"] for row in rows] == ["'=1+1", '\'+a, "b"\nc', "-1", "'-2+3", "w1;=w2"]
+    assert rows[4] == {"id": "004", "text": "w1;=w2", "label": "'@b", "probability": "0.5"}
+    records = api.predict("model", file="in.csv", quiet=True)
+    assert [(each["id"], *each["texts"]) for each in records][:1] == [("000", "=1+1")]
+    assert (
+        "is the file to predict" in electra("predict", "model", "--file=in.csv", "--out=in.csv")[2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "said"),
+    [
+        ("mrpc", ["not_equivalent", "equivalent"], "1"),
+        ("rte", ["entailment", "not_entailment"], "not_entailment"),
+        ("stsb", [], "5.000"),
+    ],
+)
+def test_a_submission_to_glue(electra, classifier, name, labels, said):
+    classifier(labels, name=name, pairs=True)
+    Path("test.tsv").write_text('index\t#1 ID\tsentence1\tsentence2\n0\t9\ta"\tb\n5\t8\tc\td\n')
+    _, out, _ = electra("predict", "model", "--file=test.tsv", "--format=glue")
+    assert out == f"index\tprediction\n0\t{said}\n5\t{said}\n"
+
+
+def test_several_labels_are_as_in_transformers():
+    settings = {"num_labels": 3, "problem_type": "multi_label_classification"}
+    model = save_model("model", CLASSIFIER, num_hidden_layers=1, **settings)
+    expected = model(torch.tensor([[1, 7, 8, 5]])).logits[0].sigmoid().detach().numpy()
+    (record,) = api.predict("model", "w1 w2", threshold=np.sort(expected)[:2].mean(), out="a.tsv")
+    assert list(record["probabilities"].values()) == pytest.approx(expected, abs=1e-5)
+    assert record["labels"] == tuple(f"LABEL_{n}" for n in np.argsort(-expected)[:2])
+    assert json.dumps(",".join(record["labels"])) in Path("a.tsv").read_text()
+
+
+def test_a_bert_tagger_gives_the_spans_of_transformers_pipeline():
+    names = dict(enumerate(["O", "B-a", "I-a", "B-b", "I-b"]))
+    save_model("model", "BertForTokenClassification", num_hidden_layers=1, id2label=names)
+    text = "  W1 w2,é w33\tw4 (w5) w6 w7 w18 w9"
+    theirs = transformers.pipeline("token-classification", "model", aggregation_strategy="first")
+    (spans,) = api.load("model").tag([text])
+    assert len(spans) > 2 and all(text[each.start : each.end] == each.text for each in spans)
+    assert [
+        (each.label, each.start, each.end, pytest.approx(each.probability, abs=1e-4))
+        for each in spans
+    ] == [
+        (each["entity_group"], each["start"], each["end"], each["score"]) for each in theirs(text)
+    ]
+
+
+def test_berts_pooled_classifier_is_not_taken_for_a_tagger(electra):
+    save_model("model", "BertForSequenceClassification", num_hidden_layers=1)
+    assert "only Transformers can run" in electra("predict", "model", "w1")[2]
+
+
+@pytest.mark.parametrize("bad", [None, float("nan"), ("a", None), ("a", "b", "c"), "\ud83d"])
+def test_an_input_that_is_no_text_is_named(bad):
+    save_model("model", CLASSIFIER, num_hidden_layers=1)
+    with pytest.raises(api.UserError, match=r"The input at index 1 is .*, where a text"):
+        api.load("model").classify(["w1", bad])
