@@ -1,34 +1,36 @@
 """Vectors for texts."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from data_prep.common.console import OnProgress, reporting
-from data_prep.common.errors import UserError
-from electra.api.arguments import Location, number
+from electra.api.arguments import Location, number, optional_path, strings
 from electra.downstream.embedding import Embedder, Pooling
 from electra.hub.pretrained import open_model
+from electra.requests.embedding import EmbedRequest
 
 
 def embed(
     model: Location,
-    texts: Iterable[str],
+    texts: Iterable[str] | None = None,
     *,
+    file: Location | None = None,
+    text_columns: str | Sequence[str] = (),
     layer: int = -1,
     pooling: Pooling = "mean",
     normalize: bool = False,
+    out: Location | None = None,
     quiet: bool = False,
     on_progress: OnProgress | None = None,
 ) -> np.ndarray:
     """A float32 array with a row for each text, as `electra embed` gives."""
     if isinstance(texts, str):
         raise TypeError("Give a list of texts, even for one.")
-    given = list(texts)
-    for index, text in enumerate(given):
-        if not isinstance(text, str) or text != text.encode(errors="replace").decode():
-            raise UserError(f"texts[{index}] is {text!r:.60}, which is not valid text. Mend it.")
+    given = None if texts is None else list(texts)
+    request = EmbedRequest(given, optional_path(file), strings(text_columns), optional_path(out))
     with reporting(quiet, on_progress):
         opened = open_model(os.fspath(model))
-        return Embedder(opened, number(int, layer, "--layer"), pooling, normalize)(given)
+        embedder = Embedder(opened, number(int, layer, "--layer"), pooling, normalize)
+        return request.run(embedder).vectors

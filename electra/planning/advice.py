@@ -28,6 +28,8 @@ def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -
     if plan.recipe == "reference":
         if config.job.model != "base" or full_share < 0.999:
             yield "NVIDIA published this recipe for base at its full budget. Here it is untested."
+    elif plan.recipe_settings.shared_encoder:
+        yield "These settings were tuned on a BERT of 2 layers, with 1M tokens of text."
     elif config.job.model != "tiny" or plan.tokens > 1.01 * rules.LARGEST_TESTED_TOKENS:
         yield (
             f"This recipe was tested on tiny, up to {amount(rules.LARGEST_TESTED_TOKENS)} tokens. "

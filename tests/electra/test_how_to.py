@@ -9,6 +9,7 @@ import csv
 import inspect
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,16 +17,19 @@ import pytest
 import electra
 from data_prep.sample import SAMPLE_DUMP
 from electra.api.training import trained
+from electra.runs.folder import Run
 from electra.train import train
 from tests.electra.models import save_model, write_reviews, write_tagged, write_topics
-from tests.electra.support import MICRO_PRESET
+from tests.electra.support import MICRO_PRESET, ROOT
 from tests.electra.test_docs import HOW_TO_PAGES, PROGRAMS, blocks, calls_in, parse
 
+RELEASED_RUN = ROOT / "tests/fixtures/0.1.0-released/run"
 SMALLER = {
     r'(pretrain |plan |pretrain\("|plan\(")(?:tiny|small|base|auto)\b': r"\1micro.toml",
     r"(--tokens |tokens=)[\d._e]+": r"\g<1>3000",
-    r'(--init-from |init_from=")google-bert/[\w-]+': r"\1pretrained",
+    r'(--init-from |--extend |init_from="|model = ")google-bert/[\w-]+': r"\1pretrained",
     r"(--stop-after |stop_after=)\d+": r"\g<1>2",
+    r"max_length=512": "max_length=32",
     r"(train:|--size |size=)[\d_]+": r"\g<1>400",
 }
 
@@ -57,8 +61,20 @@ def write_ticket_files():
     write_topics("topics.jsonl", 30)
 
 
+def write_domain_files():
+    write_company_files()
+    save_model("pretrained", "BertForMaskedLM", Run(RELEASED_RUN).vocabulary(), num_hidden_layers=1)
+
+
+def copy_run():
+    write_company_files()
+    shutil.copytree(RELEASED_RUN, "results/mine")
+
+
 FILES = {"mix-wikipedia-with-your-text": write_company_files, "use-python": write_company_files}
 FILES |= {"tag-entities": write_tagging_files, "classify-your-own-texts": write_ticket_files}
+FILES |= {"adapt-a-model-to-your-domain": write_domain_files}
+FILES |= {"embed-texts": copy_run, "serve-and-publish-a-model": copy_run}
 
 
 def smaller(code):

@@ -67,6 +67,6 @@ def test_bad_input_is_refused_and_nothing_is_lost(electra):
         status, _, err = electra("embed", "model", *words.split())
         assert status == 1 and message in err
     assert Path("texts.txt").read_text() == "w1\n"
-    with pytest.raises(api.UserError, match=r"texts\[1\] is None"):
+    with pytest.raises(api.UserError, match="Text 2 is None"):
         api.embed("model", ["w1", None])
     assert api.embed("model", []).shape == (0, 32)
