@@ -86,12 +86,8 @@ def check_can_continue(init_from: str | None, dataset: Dataset) -> None:
 
 
 def check_can_share_encoder(plan: Plan) -> None:
-    recipe, shapes = (
-        plan.recipe_settings,
-        set(layout.networks(plan.model, plan.vocab_size).values()),
-    )
-    is_possible = len(shapes) == 1 and (recipe.embeddings, recipe.init) == ("shared", "published")
-    if recipe.shared_encoder and not is_possible:
+    recipe, networks = plan.recipe_settings, layout.networks(plan.model, plan.vocab_size)
+    if recipe.shared_encoder and not (_can_share(recipe) and len(set(networks.values())) == 1):
         raise UserError(
             "shared_encoder needs a generator of the discriminator's size, embeddings=shared and "
             "init=published. Set those, or --set shared_encoder=false."
@@ -117,39 +113,15 @@ def fitted_to_start(config: Config) -> Config:
 
 
 def continuing(config: Config, generator: Pretrained | None, model: Pretrained) -> Config:
-    """`config` with the model's dimensions, and gentle values for what the user left unset."""
-    network, own_generator = model.network, (generator or model).network
-    sizes: dict[str, Any] = {
-        "layers": network.layers,
-        "hidden_size": network.width,
-        "heads": network.heads,
-        "embedding_size": network.embedding_size,
-        "max_positions": network.max_positions,
-    }
-    generator_sizes = {
-        "generator_hidden_size": own_generator.width,
-        "generator_heads": own_generator.heads,
-    }
-    # Where the generator would be a copy of the model, the user may ask for a new one instead.
-    if generator or not generator_sizes.keys() & config.asked.keys():
-        sizes |= generator_sizes
-    for key, value in sizes.items():
-        if config.asked.get(key, value) != value:
-            raise UserError(
-                f"{model.name} has {key} {value}, but this run sets {getattr(config.model, key)}. "
-                "Leave that setting out."
-            )
+    """`config` with the model's dimensions, and suitable values for what the user left unset."""
+    sizes = _sizes(config, generator, model)
+    as_bert = replace(config.recipes["reduced"], **_unset(config, BERT_RECIPE))
     is_bert = model.config.get("model_type", "bert") == "bert"
-    can_share = sizes.keys() >= generator_sizes.keys() and all(
-        config.asked.get(key, BERT_RECIPE[key]) in (BERT_RECIPE[key], "true")
-        for key in ("shared_encoder", "embeddings", "init")
-    )
-    recipe, gain = (
-        (BERT_RECIPE, BERT_RATE_GAIN)
-        if is_bert and can_share
-        else (GENTLE_RECIPE, GENTLE_RATE_GAIN)
-    )
-    rate = gain * fine_tuning_rate(network.width)
+    if is_bert and "generator_heads" in sizes and as_bert.shared_encoder and _can_share(as_bert):
+        recipe, gain = BERT_RECIPE, BERT_RATE_GAIN
+    else:
+        recipe, gain = GENTLE_RECIPE, GENTLE_RATE_GAIN
+    rate = gain * fine_tuning_rate(model.network.width)
     rates = _unset(config, {"adamw_rate": rate, "muon_rate": rate})
     chosen = _unset(config, recipe)
     return replace(
@@ -170,6 +142,35 @@ def reason_for(source: str, recipe: Recipe) -> str:
         else "The recipe has the published masks, dropout and weight decay"
     )
     return f"The run goes on from {source}, and has its shape. {how}, unless you set otherwise."
+
+
+def _sizes(config: Config, generator: Pretrained | None, model: Pretrained) -> dict[str, Any]:
+    network, own_generator = model.network, (generator or model).network
+    sizes = {
+        "layers": network.layers,
+        "hidden_size": network.width,
+        "heads": network.heads,
+        "embedding_size": network.embedding_size,
+        "max_positions": network.max_positions,
+    }
+    of_generator = {
+        "generator_hidden_size": own_generator.width,
+        "generator_heads": own_generator.heads,
+    }
+    # Where the generator would be the model itself, the user may ask for a new one instead.
+    if generator or all(config.asked.get(key, n) == n for key, n in of_generator.items()):
+        sizes |= of_generator
+    for key, value in sizes.items():
+        if config.asked.get(key, value) != value:
+            raise UserError(
+                f"{model.name} has {key} {value}, but this run sets {getattr(config.model, key)}. "
+                "Leave that setting out."
+            )
+    return sizes
+
+
+def _can_share(recipe: Recipe) -> bool:
+    return recipe.embeddings == "shared" and recipe.init == "published"
 
 
 def _like_run(config: Config, run: Run) -> Config:

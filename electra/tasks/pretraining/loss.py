@@ -50,17 +50,15 @@ class ElectraLoss:
             batch.positions + attention_mask.shape[1] * tf.range(attention_mask.shape[0])[:, None]
         )
 
-        hidden = generator(batch.masked_ids, batch.token_type_ids, attention_mask, generator_keys)
+        context = generator(batch.masked_ids, batch.token_type_ids, attention_mask, generator_keys)
         prediction = predict_tokens(
-            token_states(generator, tf.gather(hidden, indices)),
+            token_states(generator, tf.gather(context, indices)),
             to_score,
             generator.weights[layout.VOCABULARY_BIAS],
             originals,
             sample_keys,
             self.options.chunk_logits,
         )
-
-        classifier_states = hidden[:: attention_mask.shape[1]]
 
         samples = tf.where(position_weights > 0, prediction.sample, originals)
         corrupted = tf.tensor_scatter_nd_update(_flat(batch.ids), indices[:, None], samples)
@@ -84,10 +82,8 @@ class ElectraLoss:
             metric_sums["match_loss"] = matching
             loss += weight * matching
         if weight := self.recipe.summary_weight:
-            states, bias = (
-                token_states(generator, classifier_states),
-                generator.weights[layout.VOCABULARY_BIAS],
-            )
+            states = token_states(generator, context[:: attention_mask.shape[1]])
+            bias = generator.weights[layout.VOCABULARY_BIAS]
             metric_sums["summary_loss"] = summary_loss(states, to_score, bias, batch)
             loss += weight * metric_sums["summary_loss"]
         metric_sums |= {

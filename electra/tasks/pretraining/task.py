@@ -55,11 +55,15 @@ class Pretraining(PretrainTask):
     def head_flops(self, seq_len: int) -> float:
         generator, discriminator = self.networks().values()
         per_mask = 6 * generator.embedding_size * (generator.width + generator.vocab_size)
-        masks = mask_slots(seq_len, self.plan.recipe_settings.mask_prob)
-        return seq_len * 6 * discriminator.width**2 + masks * per_mask
+        return seq_len * 6 * discriminator.width**2 + self._predictions(seq_len) * per_mask
 
     def vocabulary_logits(self, seq_len: int) -> int:
-        return mask_slots(seq_len, self.plan.recipe_settings.mask_prob) * self.plan.vocab_size
+        return self._predictions(seq_len) * self.plan.vocab_size
+
+    def _predictions(self, seq_len: int) -> int:
+        """The positions of a row that have logits over the vocabulary."""
+        recipe = self.plan.recipe_settings
+        return mask_slots(seq_len, recipe.mask_prob) + bool(recipe.summary_weight)
 
     def loss_fn(self, dtype: tf.DType | str, options: EncoderOptions) -> ElectraLoss:
         return ElectraLoss(self.plan.model, self.plan.recipe_settings, dtype, options)

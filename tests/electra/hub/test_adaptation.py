@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.special import log_softmax
 
 from data_prep.build import build
 from data_prep.sample import SAMPLE_DUMP
@@ -21,7 +22,9 @@ from electra.reporting.before_and_after import OWN_TEXT, Change
 from electra.runs.folder import Run
 from electra.runs.history import History
 from electra.tasks.pretraining.evaluator import held_out_sets
+from electra.tasks.pretraining.summary import summary_loss
 from tests.electra.models import save_model
+from tests.electra.support import VOCABULARY, random_batch
 
 
 def started_from(model, shards, **settings):
@@ -63,6 +66,43 @@ def test_a_new_token_starts_at_the_mean_of_its_old_pieces(shards):
         tables = [network[layout.WORD_EMBEDDINGS] for network in ours.values()]
         for table in (*tables, ours["generator"][layout.VOCABULARY_BIAS]):
             np.testing.assert_allclose(table[new.ids[word]], table[pieces].mean(0), atol=1e-7)
+
+
+def test_the_summary_loss_is_a_cross_entropy_over_each_rows_first_text():
+    batch, random = random_batch(), np.random.default_rng(0)
+    shapes = (4, 8), (len(VOCABULARY), 8), len(VOCABULARY)
+    states, table, bias = (random.standard_normal(shape, np.float32) for shape in shapes)
+    expected = 0.0
+    for logits, ids in zip(states @ table.T + bias, batch.ids.tolist(), strict=True):
+        text = ids[1 : ids.index(VOCABULARY.sep_id) + 1]
+        share = (len(ids) - ids.count(VOCABULARY.pad_id)) / (batch.ids != VOCABULARY.pad_id).sum()
+        expected -= share * log_softmax(logits)[text].mean()
+    assert float(summary_loss(states, table, bias, batch)) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "setting", "shares"),
+    [
+        ("BertModel", "generator_heads=2", True),
+        ("BertModel", "shared_encoder=no", False),
+        ("BertModel", "embeddings=disentangled", False),
+        ("ElectraForPreTraining", "seed=1", False),
+    ],
+)
+def test_the_generator_is_the_model_whether_or_not_they_share(
+    architecture, setting, shares, shards
+):
+    model = save_model("model", architecture, shards.vocabulary()).base_model
+    plan, ours = started_from("model", shards, **dict([setting.split("=")]))
+    assert plan.recipe_settings.shared_encoder == shares
+    for name, weight in model.encoder.named_parameters():
+        for network in ours.values():
+            np.testing.assert_array_equal(network[f"electra.encoder.{name}"], weight.detach())
+
+
+def test_unlike_networks_cannot_share_an_encoder(electra):
+    status, _, err = electra("plan", "tiny", "--corpus-tokens=1e6", "--set=shared_encoder=true")
+    assert status == 1 and "shared_encoder=false" in err
 
 
 def test_with_neither_a_preset_nor_a_model_both_are_offered(electra):
@@ -111,6 +151,9 @@ def test_a_run_scores_the_untouched_bert_and_then_its_own_work(electra, shards):
     # With no preset, a run passes on its shape and its gentle recipe.
     again, _ = started_from("run", shards)
     assert (again.model, again.recipe_settings) == (run.plan().model, run.plan().recipe_settings)
+    _, apart = started_from("run", shards, shared_encoder=False, embeddings="disentangled")
+    for name, weight in layout.split_by_network(run.trained().weights)["discriminator"].items():
+        np.testing.assert_array_equal(apart["discriminator"][name], weight)
     shutil.rmtree("wiki")
     assert open_eval_set(*run.plan().eval_sets) is None
 
