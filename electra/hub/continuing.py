@@ -18,7 +18,7 @@ from electra.runs.folder import Run
 
 NO_PRESET = "domain-adaptation"
 """The name of a run that was given a model to start from, and no preset."""
-PASSES = (2.0, 0.0)
+PASSES = (1.0, 0.0)
 """Each phase's, in such a run."""
 
 # The reduced recipe is for random weights. Its rates and decay would wipe out what a model knows.
@@ -38,11 +38,10 @@ BERT_RECIPE = GENTLE_RECIPE | {
     "embeddings": "shared",
     "disc_weight": 1.0,
     "summary_weight": 1.0,
-    "word_rate_gain": 2.0,
     "dropout": 0.0,
     "mask_prob": 0.25,
 }
-GENTLE_RATE_GAIN, BERT_RATE_GAIN = 0.5, 1.5
+GENTLE_RATE_GAIN, BERT_RATE_GAIN = 0.5, 1.25
 """Times the model's fine-tuning rate."""
 
 

@@ -89,7 +89,7 @@ def test_the_summary_loss_is_a_cross_entropy_over_each_rows_first_text():
         ("ElectraForPreTraining", "seed=1", False),
     ],
 )
-def test_the_generator_is_the_model_whether_or_not_they_share(
+def test_the_generator_is_the_model_shared_or_not(
     architecture, setting, shares, shards
 ):
     model = save_model("model", architecture, shards.vocabulary()).base_model
