@@ -9,8 +9,9 @@ from electra.model import layout
 from electra.model.init import Arrays
 
 LARGE_DEVIATION = 0.1
-"""About twice that of BERT's word table. The reduced recipe grows its table well past this."""
-ORDINARY_DEVIATION = 0.03
+"""The reduced recipe's word table is well past this."""
+ORDINARY_DEVIATION = 0.06
+"""That of BERT-Tiny's word table."""
 
 _TABLES = layout.WORD_EMBEDDINGS, layout.POSITIONS, layout.SEGMENT_TABLE
 _BEFORE_TIED_TABLE = "generator_predictions.LayerNorm."

@@ -29,6 +29,7 @@ WORD_DEVIATION = 0.05
 NEIGHBOUR_OFFSETS = (-1, 1, -2, 2)
 EQUAL_TOKEN_SCORE = 10.0
 SEGMENT_AMPLITUDE = 0.75
+USUAL_WIDTH = 768
 GENERATOR_HEAD_GAIN = 0.5
 DETECTOR_WEIGHT = 0.5
 """Over the square root of the width."""
@@ -60,6 +61,7 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
                 _aim_last_head_at_equal_tokens(weights, role, network, seed)
                 _mark_matches(weights, role)
         _start_outputs_at_base_rates(weights, token_counts, recipe.mask_prob)
+        _lengthen_last_states(weights, model)
     if recipe.embeddings == "disentangled":
         for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
             weights[f"discriminator.{offsets}"][:] = 0
@@ -215,6 +217,15 @@ def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, mask_prob:
     weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = np.log(unigram_distribution(counts))
     weights[_GENERATOR_HEAD_GAIN][:] = GENERATOR_HEAD_GAIN
     weights[layout.DETECTOR_BIAS][:] = logit(mask_prob)
+
+
+def _lengthen_last_states(weights: Arrays, model: Model) -> None:
+    """To the length of BERT-base's. On shorter ones, a new head learns slowly at usual rates."""
+    gain = np.float32(max(1, USUAL_WIDTH / model.hidden_size) ** 0.5)
+    weights[f"discriminator.{layout.layer_name(model.layers - 1)}.output.LayerNorm.weight"] *= gain
+    for head in ("discriminator_predictions.dense", layout.MATCH_HEAD):
+        if (name := f"discriminator.{head}.weight") in weights:
+            weights[name] /= gain
 
 
 def logit(share: float) -> float:
