@@ -16,10 +16,12 @@ from electra.model.init import Arrays
 from electra.planning import display
 from electra.planning.estimate import Estimate, estimate, plan_warnings
 from electra.progress import announce
-from electra.report.page import write_report
-from electra.report.snapshot import Snapshot
-from electra.report.views import view_of
+from electra.reporting.page import write_report
+from electra.reporting.snapshot import Snapshot
+from electra.reporting.views import view_of
+from electra.requests.finetuning import FinetuneSetup
 from electra.requests.training import TrainRequest
+from electra.runs.best import read_best
 from electra.runs.checkpoints import Checkpoint
 from electra.runs.logs import Logs
 from electra.runtime import startup
@@ -52,10 +54,10 @@ class Chief:
         """A run that has begun keeps its own plan. None for one that is complete."""
         run, config = self.run, self._request.config
         if result := run.result():
+            more = "" if run.plan().fine_tuning else f" To train for longer: {run.extend_command()}"
             announce(
                 f"{run.folder} is already complete at step {result['steps']:,}, and its model is "
-                f"in {run.export}. To train on from it, start a new run with --init-from "
-                f"{run.folder}."
+                f"in {run.export}.{more}"
             )
             return None
         self._hardware = startup.hardware_for(config.job, group.world_size)
@@ -63,13 +65,14 @@ class Chief:
         announce(f"Training on {self._hardware}{over}, from {self.setup.source} into {run.folder}")
         if run.has_plan:
             plan = run.plan()
+            run.vocabulary()  # The export needs it, so a changed one is refused now.
         else:
             plan = self.setup.plan(self._hardware)
             self.setup.begin(run)
         return RunSpec(config, plan, self._request.options.stop_after)
 
     def newest_checkpoint(self) -> Checkpoint | None:
-        checkpoint = self.run.checkpoints.newest()
+        checkpoint = self.run.newest_checkpoint()
         if self._earlier_seconds is None:  # On a later attempt, this launch's clock has the rest.
             self._earlier_seconds = checkpoint.progress.seconds if checkpoint else 0.0
         return checkpoint
@@ -77,7 +80,7 @@ class Chief:
     def starting_weights(
         self, plan: Plan, checkpoint: Checkpoint | None, expected: Estimate
     ) -> Arrays:
-        if checkpoint:
+        if checkpoint and checkpoint.progress.step:
             announce(f"Resuming from step {checkpoint.progress.step:,} of {plan.steps:,}.")
         weights = checkpoint.weights if checkpoint else self.setup.initial_weights(plan)
         for note in plan_warnings(plan, self._request.config, expected):
@@ -97,9 +100,12 @@ class Chief:
     def logging(self, trainer: Trainer) -> Iterator[Logs]:
         job, project = self._request.config.job, self._request.options.wandb_project
         parameters = asdict(job) | display.plan_json(trainer.plan, trainer.measured)
+        parameters["elapsed_seconds"] = self.age()
         self._logs = Logs(self.run, trainer.global_step, parameters, project)
+        has_failed = True
         try:
             yield self._logs
+            has_failed = False
         except Diverged:
             self._logs.divergence(trainer.global_step)
             write_report([self.run], self.run.report)
@@ -107,7 +113,7 @@ class Chief:
         finally:
             with suppress(UserError):
                 self.run.checkpoints.wait()
-            self._logs.close()
+            self._logs.close(has_failed)
 
     def start_again(self, plan: Plan) -> None:
         warn(f"{plan.reasons[-1]} Its checkpoints and log start again too.")
@@ -120,15 +126,24 @@ class Chief:
         run, plan, step = self.run, trainer.plan, trainer.global_step
         if not trainer.is_finished:
             kept = f"Its checkpoint is in {run.checkpoints.folder}. " if step else ""
-            announce(f"Stopped at step {step:,} of {plan.steps:,}. {kept}The same command resumes.")
+            announce(
+                f"Stopped at step {step:,} of {plan.steps:,}. {kept}The same command resumes, and "
+                f"so does `{run.resume_command}`."
+            )
             return
         if plan.time_limit:
             run.write_plan(plan, trainer.measured)
-        card = model_card(run, plan, step, scores)
-        export_networks(plan, trainer.module.host_weights(), run.vocabulary(), run.export, card)
-        self._logs.summary(self.age())
-        run.finish(steps=step, tokens=plan.tokens, seconds=self.age(), scores=scores)
+        weights, more = trainer.module.host_weights(), {}
+        if best := read_best(run.best):
+            weights, scores = best.checkpoint.weights, best.scores
+            more["best_step"] = best.checkpoint.progress.step
+        card = model_card(run, plan, more.get("best_step", step), scores)
+        export_networks(plan, weights, run.vocabulary(), run.export, card)
+        if isinstance(self.setup, FinetuneSetup):
+            more |= self.setup.conclude(run, weights, trainer.measured.hardware)
+        self._logs.summary(seconds := self.age())
+        run.finish(steps=step, tokens=plan.tokens, seconds=seconds, scores=scores, **more)
         write_report([run], run.report)
-        announce(f"\nFinished {counted(step, 'step')} in {format_duration(self.age())}.\n")
+        announce(f"\nFinished {counted(step, 'step')} in {format_duration(seconds)}.\n")
         announce(view_of(Snapshot.of(run)).conclusion())
         announce(f"The run is in {run.folder}, and its report in {run.report}")

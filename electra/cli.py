@@ -6,8 +6,10 @@ from data_prep.common.program import exit_status, parse_command
 from electra.commands import (
     bench,
     doctor,
+    embed,
     evaluate,
     export,
+    extend,
     finetune,
     launch,
     plan,
@@ -15,6 +17,7 @@ from electra.commands import (
     presets,
     pretrain,
     report,
+    resume,
     status,
 )
 from electra.runtime.startup import gpu_errors_explained
@@ -22,8 +25,8 @@ from electra.runtime.startup import gpu_errors_explained
 
 def main(argv: Sequence[str] | None = None) -> int:
     commands = [
-        *(presets, plan, pretrain, launch, status, report, evaluate, export),
-        *(finetune, predict, bench, doctor),
+        *(presets, plan, pretrain, launch, resume, extend, status, report, evaluate, export),
+        *(finetune, predict, embed, bench, doctor),
     ]
     args = parse_command("electra", __doc__, commands, argv)
     with exit_status() as outcome, gpu_errors_explained():

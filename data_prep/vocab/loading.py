@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_prep.common.errors import UserError
-from data_prep.vocab.model_files import ModelFiles, is_hub_name, read_json_object
+from data_prep.vocab.model_files import TOKEN_FILES, ModelFiles, is_hub_name, read_json_object
 from data_prep.vocab.tokenizer_files import (
     CONFIG_FILE,
     TOKENIZER_FILE,
@@ -37,28 +37,39 @@ def load_vocabulary(name: str, cased: bool = False, accents: str = AUTO) -> Voca
         return Vocabulary.read(path, cased)
     vocabulary, stated = _read(path, model)
     if stated.cased is None:
-        vocabulary = _with_inferred_settings(vocabulary, stated.rules, accents)
+        vocabulary = with_inferred_settings(vocabulary, stated.rules, accents)
     else:
         vocabulary = replace(vocabulary, cased=stated.cased, rules=stated.rules)
     return replace(vocabulary, cased=True) if cased else vocabulary
+
+
+def check_is_runs_own(vocabulary: Vocabulary, run: Path) -> None:
+    """Against the run's fingerprint of its vocab.txt. The first release kept only its size."""
+    stored, plan = read_json_object(run / "run.json"), run / "plan.json"
+    if "vocab_sha256" in stored:
+        is_same = vocabulary.sha256 == stored["vocab_sha256"]
+    else:
+        size = read_json_object(plan).get("vocab_size") if plan.exists() else None
+        is_same = size in (None, len(vocabulary))
+    if not is_same:
+        raise UserError(
+            f"{run / VOCAB_FILE} is not the vocabulary that the run was trained with. Copy back "
+            f"the {VOCAB_FILE} of its shards, of its export, or of the model that it started from."
+        )
 
 
 def _locate(name: str) -> tuple[Path, ModelFiles | None]:
     """The file of tokens, and the model whose other files may hold its settings."""
     path = Path(name)
     if path.is_dir() or not (path.exists() or path.suffix == ".txt"):
-        # Transformers 5 saves only the second.
-        if found := ModelFiles(name).find(VOCAB_FILE, TOKENIZER_FILE):
+        if found := ModelFiles(name).find(*TOKEN_FILES):
             return found, ModelFiles(name)
         if is_hub_name(name):
-            raise UserError(
-                f"{name} is not a file, and its {VOCAB_FILE} could not be fetched from the "
-                f"Hugging Face Hub. {FIX}"
-            )
+            raise ModelFiles(name).not_found(VOCAB_FILE)
         path = path / VOCAB_FILE if path.is_dir() else path
     if not path.exists():
         raise UserError(f"There is no vocabulary at {path}. {FIX}")
-    return path, ModelFiles(str(path.parent)) if path.name in (VOCAB_FILE, TOKENIZER_FILE) else None
+    return path, ModelFiles(str(path.parent)) if path.name in TOKEN_FILES else None
 
 
 def _read(path: Path, model: ModelFiles | None) -> tuple[Vocabulary, Stated]:
@@ -93,6 +104,8 @@ def _stored_settings(model: ModelFiles, vocabulary: Vocabulary) -> Stated | None
         if isinstance(content.get("cased"), bool) and (
             path.stem == "run" or vocabulary.sha256 in written
         ):
+            if path.stem == "run":
+                check_is_runs_own(vocabulary, path.parent)
             return Stated(content["cased"], stored_rules(content, path))
     return None
 
@@ -108,7 +121,7 @@ def _check_alike(name: str, vocabulary: Vocabulary, tokens: list[str]) -> None:
         )
 
 
-def _with_inferred_settings(vocabulary: Vocabulary, rules: Rules, accents: str) -> Vocabulary:
+def with_inferred_settings(vocabulary: Vocabulary, rules: Rules, accents: str) -> Vocabulary:
     """Cased if over 1% of the tokens have capitals or accents, which uncased text lacks."""
     noted = noted_rules(vocabulary)
     asked = None if accents == AUTO else accents == STRIP

@@ -4,14 +4,14 @@ import argparse
 import json
 from dataclasses import replace
 
-from electra.commands.options import add_planning_options, plan_request
+from electra.commands.options import add_planning_options, add_preset_argument, plan_request
 from electra.planning import display
 from electra.requests.planning import PlanRequest
 from electra.requests.unbuilt import unbuilt_corpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("preset", help="a name from `electra presets`, or a TOML file")
+    add_preset_argument(parser)
     add_planning_options(parser)
     parser.add_argument("--init-from", metavar="MODEL", help="plan to train on from this model")
     early = parser.add_argument_group("before there are shards (--data also takes a dump)")

@@ -45,6 +45,8 @@ class History:
     launches: int = 0
     seconds: float = 0.0
     """From the first line to the last, without the stops and the start-ups that follow them."""
+    spent: float | None = None
+    """Up to the last line, with every launch's start-up. The first release did not log it."""
     written_at: float | None = None
     """The last line's timestamp."""
     diverged_at: int | None = None
@@ -68,9 +70,12 @@ class History:
             if step == dllog.PARAMETER:
                 history.parameters = history.parameters or data
                 history.launches += 1
+                history.spent = data.get("elapsed_seconds")
                 has_resumed = bool(history.lines)
                 continue
             history.seconds += passed
+            if history.spent is not None:
+                history.spent += passed
             if step == dllog.EVALUATION:
                 history.evaluations.append(Evaluation(data["step"], dllog.scores_in(data)))
             elif step == dllog.DIVERGED:
@@ -90,6 +95,11 @@ class History:
         return self.lines[-1] if self.lines else None
 
     @property
+    def scores_at_start(self) -> dict[str, float]:
+        """Those of step 0. Empty for a run that did not score it."""
+        return next((each.scores for each in self.evaluations if not each.step), {})
+
+    @property
     def has_blown_up(self) -> bool:
         if not self.last or math.isnan(self.last.masked_lm_loss):  # As in fine-tuning.
             return False
@@ -103,9 +113,4 @@ class History:
     def first_phase_losses(self) -> list[float]:
         """Held out. Phase 2 trains at another length than is scored, which raises the loss."""
         end = self.first_phase_end or math.inf
-        return [each.scores["masked_lm_loss"] for each in self.evaluations if each.step <= end]
-
-    def training_loss_at(self, step: float) -> float | None:
-        """The generator's."""
-        losses = (line.masked_lm_loss for line in reversed(self.lines) if line.step <= step)
-        return loss if math.isfinite(loss := next(losses, math.nan)) else None
+        return [each.scores["masked_lm_loss"] for each in self.evaluations if 0 < each.step <= end]

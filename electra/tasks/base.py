@@ -111,12 +111,12 @@ class Task(ABC):
         """Rank 0's `data`, for every rank. The others pass None."""
 
     @abstractmethod
-    def loader(self, data: Any, rank: int, world_size: int) -> Loader: ...
+    def loader(self, data: Any, group: ProcessGroup) -> Loader: ...
 
     @abstractmethod
     def evaluator(self, data: Any, model: Evaluated) -> Evaluator | None: ...
 
-    def has_learnt_nothing(self, scores: Scores, training_metrics: Scores) -> bool:
+    def has_learnt_nothing(self, scores: Scores) -> bool:
         """Whether starting again at a lower learning rate may help."""
         return False
 

@@ -7,13 +7,16 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from data_prep.common import console
 from electra.config.plan import PhasePlan
 from electra.planning.fitting import fit_to_time
 from electra.progress import announce
+from electra.runs.best import is_better, read_best, write_best
 from electra.runs.checkpoints import Checkpoint, Checkpoints, Progress
 from electra.runs.folder import Run
 from electra.runs.logs import Logs
 from electra.training.monitor import Monitor
+from electra.training.schedule import steps_before_decay
 from electra.training.trainer import Callback, Step, Trainer
 
 SECONDS_BETWEEN_SAVES = 600.0
@@ -37,23 +40,20 @@ class Evaluation(Callback):
         self._age, self._done = age, trainer.plan.evaluations_before(trainer.global_step + 1)
         self._scores: dict[str, float] | None = None
 
+    def on_step_start(self, step: Step) -> None:
+        trainer = self._trainer
+        if trainer.evaluator and trainer.plan.scores_step_zero and not trainer.global_step:
+            self._evaluate()
+
     def on_step_end(self, step: Step) -> None:
         trainer = self._trainer
         due = trainer.plan.evaluations_before(trainer.global_step + 1)
         if not (trainer.evaluator and (trainer.is_finished or due > self._done)):
             return
-        with self._monitor.paused():
-            scores = self._scores = trainer.evaluator()
+        scores = self._scores = self._evaluate()
         self._done = due
-        if not all(map(math.isfinite, scores.values())):
-            raise trainer.diverged()
-        if self._logs:
-            self._logs.evaluation(trainer.global_step, scores)
         self._write_files()
-        announce(
-            f"      held out at step {trainer.global_step:,}: {trainer.task.scores_line(scores)}"
-        )
-        is_stuck = trainer.task.has_learnt_nothing(scores, self._monitor.latest)
+        is_stuck = trainer.task.has_learnt_nothing(scores)
         if trainer.module.group.broadcast_object(is_stuck and self._may_restart(), bool):
             raise OnPlateau
 
@@ -64,9 +64,30 @@ class Evaluation(Callback):
             self._write_files()
         return self._scores or {}
 
+    def _evaluate(self) -> dict[str, float]:
+        trainer, step = self._trainer, self._trainer.global_step
+        assert trainer.evaluator
+        with self._monitor.paused():
+            scores = trainer.evaluator()
+        if not all(map(math.isfinite, scores.values())):
+            raise trainer.diverged()
+        if self._logs:
+            self._logs.evaluation(step, scores)
+        console.notify(console.Progress("Evaluation", step, trainer.plan.steps, "step", scores))
+        announce(f"      held out at step {step:,}: {trainer.task.scores_line(scores)}")
+        return scores
+
     def _write_files(self) -> None:
-        if self._run and self._trainer.evaluator:
-            self._run.write_files(self._trainer.evaluator.files(self._trainer.global_step))
+        """A run that keeps its best weights also keeps the files of that evaluation."""
+        trainer, run, scores = self._trainer, self._run, self._scores
+        if not (run and trainer.evaluator and scores):
+            return
+        keeps_best = trainer.plan.fine_tuning and trainer.plan.fine_tuning.keeps_best
+        if keeps_best and (best := read_best(run.best)) and is_better(best.scores, scores):
+            return
+        run.write_files(trainer.evaluator.files(trainer.global_step))
+        if keeps_best:
+            write_best(run.best, trainer.global_step, trainer.module.host_weights(), scores)
 
     def _may_restart(self) -> bool:
         """Whether the run should have learnt something by now, and has the budget to try again."""
@@ -86,8 +107,13 @@ class Checkpointing(Callback):
     ) -> None:
         self._trainer, self._save_every, self._checkpoints = trainer, save_every, checkpoints
         self._age, self._saved_at, self._first_step = age, age(), trainer.global_step
+        self._is_past_peak = trainer.global_step >= self._decay_start()
 
     def on_step_end(self, step: Step) -> None:
+        # Under a time limit, the start of the decay moves, and may jump past this step.
+        if not self._is_past_peak and self._trainer.global_step >= self._decay_start():
+            self._is_past_peak = True
+            self._save(is_before_decay=True)
         by_time = self._age() - self._saved_at > SECONDS_BETWEEN_SAVES
         is_due = by_time or self._trainer.global_step % self._save_every == 0
         # Weights that give non-finite gradients must not push out the last good checkpoint.
@@ -99,16 +125,23 @@ class Checkpointing(Callback):
         if self._trainer.global_step > self._first_step:
             self._save()
 
-    def _save(self) -> None:
+    def _decay_start(self) -> int:
+        """`extend` goes on from there. It is 0 where there is nothing to keep."""
+        plan, first = self._trainer.plan, self._trainer.plan.phases[0]
+        steps = steps_before_decay(first.steps, first.warmup_steps, plan.recipe_settings)
+        return 0 if plan.fine_tuning else steps or 0
+
+    def _save(self, is_before_decay: bool = False) -> None:
         trainer, module = self._trainer, self._trainer.module
         # One such loss may be the fault of its batch, whose update was dropped.
         if not module.loss_was_finite() and module.overflow_streak() > 1:
             raise trainer.diverged()
-        self._saved_at = self._age()
+        if not is_before_decay:  # A resume does not start from that one.
+            self._saved_at = self._age()
         steps = tuple(phase.steps for phase in trainer.plan.phases)
         if self._checkpoints:
-            progress = Progress(trainer.global_step, self._saved_at, steps)
-            self._checkpoints.save(Checkpoint(progress, module.state()))
+            progress = Progress(trainer.global_step, self._age(), steps)
+            self._checkpoints.save(Checkpoint(progress, module.state()), is_before_decay)
 
 
 class TimeLimit(Callback):

@@ -7,20 +7,22 @@ same shards can be compared. The exception is `disc_auc`, which depends on the r
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware
-from electra.config.plan import Plan
+from electra.config.plan import TRAINING_ROWS_SCORED, Plan
 from electra.data.dataset import Dataset, Source
+from electra.data.eval_sets import open_eval_set
 from electra.data.hashing import hash_together, uniform
 from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.data.shuffle import ShuffledRows
-from electra.distributed.process_group import SINGLE_PROCESS
+from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.cores import call_each
 from electra.model.fusion import with_weights
 from electra.model.init import logit, unigram_distribution
@@ -30,13 +32,14 @@ from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated
 from electra.tasks.pretraining import metrics
 from electra.tasks.pretraining.loss import ElectraLoss, detect, detection_histogram
+from electra.tasks.pretraining.verdict import TRAINING_LOSS
 
 MASK_PROB = 0.15
 TOKENS_AT_ONCE = 2_048
 SAMPLE_ROWS = 4
 SAMPLES_VERSION = 1
 SOURCE_SCORES = ("masked_lm_loss", "unigram_loss", "disc_loss", "disc_auc", "probe_auc")
-"""A mixture has these for each source too, as `SOURCE/SCORE`."""
+"""Each source of a mixture, and each evaluation set, has these too, as `SOURCE/SCORE`."""
 _ORDER, _MASKS, _PROBE = range(3)
 
 
@@ -48,8 +51,12 @@ class Probe(NamedTuple):
 class HeldOut:
     """Masked rows, and the same rows with the masked tokens drawn from the unigram distribution."""
 
-    def __init__(self, source: Source, seq_len: int, most_rows: int | None = None) -> None:
+    def __init__(
+        self, source: Source, seq_len: int, most_rows: int | None = None, of_training: bool = False
+    ) -> None:
+        """`of_training` takes training rows instead, which show how much was learnt by heart."""
         self.name, self.share, dataset = source
+        self.source, self.of_training = source, of_training
         self.vocabulary = vocabulary = dataset.vocabulary()
         if not (rows := dataset.held_out_rows(seq_len)):
             raise UserError(
@@ -57,7 +64,9 @@ class HeldOut:
                 f"least two documents with `data_prep build --seq-len {seq_len}`."
             )
         count = min(most_rows or len(rows), len(rows))
-        ids = ShuffledRows(rows, hash_together(_ORDER)).read(0, count)
+        key = hash_together(_ORDER)
+        order = dataset.train_rows(seq_len, key) if of_training else ShuffledRows(rows, key)
+        ids = order.read(0, count)
         self.rows, self.seq_len = ids.shape
         keys = hash_together(_MASKS, np.arange(len(ids)))
         # Every chosen position is hidden, or copying would beat the unigram loss.
@@ -82,6 +91,24 @@ def held_out_sets(dataset: Dataset, seq_len: int, most_rows: int | None = None) 
     return [HeldOut(source, seq_len, rows) for source in sources or dataset.sources()]
 
 
+def training_samples(held_out: Sequence[HeldOut]) -> list[HeldOut]:
+    """Training rows of the same sources, masked alike."""
+    return [
+        HeldOut(each.source, each.seq_len, math.ceil(TRAINING_ROWS_SCORED * each.rows), True)
+        for each in held_out
+    ]
+
+
+def planned_eval_sets(plan: Plan, group: ProcessGroup) -> Iterator[HeldOut]:
+    """Those that every rank can still open."""
+    for planned in plan.eval_sets:
+        source = open_eval_set(planned)
+        if group.all_gather(source is not None).all() and source:
+            yield HeldOut(source, plan.scored_seq_len, plan.evaluation_rows)
+        else:
+            warn(f"{planned.folder} is gone or was rebuilt, so it is no longer scored.")
+
+
 class ElectraEvaluator:
     def __init__(self, plan: Plan, held_out: Sequence[HeldOut], model: Evaluated) -> None:
         self._group, self._tokens = model.group, held_out[0].vocabulary.tokens
@@ -92,21 +119,17 @@ class ElectraEvaluator:
         self.forward = with_weights(self._forward, model.read_weights, model.xla)
 
     def __call__(self) -> dict[str, float]:
-        """A mixture's own scores weigh each source by its share."""
+        """The run's own scores weigh each source by its share."""
         totals = {each: self._totals(each) for each in self._sets}
-        first = next(iter(totals))
-        if not first.name:
-            return _scores(totals[first])
-        shares = [each.share for each in totals]
-        mixed = {
-            name: np.average([sums[name] for sums in totals.values()], axis=0, weights=shares)
-            for name in totals[first]
-        }
-        return _scores(mixed) | {
+        training = {each: totals.pop(each) for each in self._sets if each.of_training}
+        scores = _scores(_mixed(totals))
+        if training:
+            scores[TRAINING_LOSS] = _scores(_mixed(training))["masked_lm_loss"]
+        return scores | {
             f"{each.name}/{name}": score
             for each, sums in totals.items()
             for name, score in _scores(sums).items()
-            if name in SOURCE_SCORES
+            if each.name and name in SOURCE_SCORES
         }
 
     def _own_micro_batches(self, held_out: HeldOut, size: int) -> list[tuple[Batch, Probe]]:
@@ -164,6 +187,14 @@ class ElectraEvaluator:
             "suspicion": tf.sigmoid(outcome.logits),
             "probe": detection_histogram(logits, replaced, probe.token_weights),
         }
+
+
+def _mixed(totals: Mapping[HeldOut, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    shares, parts = [each.share for each in totals], list(totals.values())
+    return {
+        name: np.average([sums[name] for sums in parts], axis=0, weights=shares)
+        for name in parts[0]
+    }
 
 
 def _scores(totals: Mapping[str, np.ndarray]) -> dict[str, float]:
