@@ -1,13 +1,16 @@
 """What a run is worth downstream: pretrain, export, and fine-tune with Transformers alone.
 
-    python benchmarks/transfer.py DATA WORK --tokens 5e6 "" "match_weight=0"
+    python benchmarks/transfer.py DATA WORK                 # every row of docs/recipes.md
+    python benchmarks/transfer.py DATA WORK --tokens 2e6 "" "match_weight=0" "--cased mask_prob=0.3"
 
-A trial is a quoted list of settings, as for `--set`; the empty one is the default recipe. Each
-prints a JSON line. DATA holds data/text, data/few-shot and tools/transfer.py. WORK keeps the
-shards and the runs, so that the same command resumes.
+A trial is a quoted list of settings, as for `--set`, and of the options below; the empty one is
+the default recipe. Each prints a JSON line, which transfer_picture.py can draw. DATA holds
+data/text, data/few-shot, data/tagging and tools/transfer.py. WORK keeps the shards and the runs,
+so that the same command resumes.
 """
 
 import argparse
+import copy
 import json
 import subprocess
 import sys
@@ -15,20 +18,49 @@ from contextlib import redirect_stdout
 from hashlib import sha256
 from pathlib import Path
 
+from transfer_tasks import own_scores, write_wolof
+
 import electra
 
-
-def scores(data: Path, model: Path, seeds: int, *flags: str) -> dict[str, float]:
-    tool = [sys.executable, data / "tools/transfer.py", model, data / "data/few-shot"]
-    return json.loads(subprocess.check_output([*tool, f"--seeds={seeds}", *flags]))
+TABLE = Path(__file__).with_name("transfer_trials.txt")
 
 
-def pretrain(preset: str, shards: Path, tokens: str, settings: list[str], work: Path) -> Path:
-    run = work / sha256(repr((preset, tokens, settings)).encode()).hexdigest()[:12]
-    command = [sys.executable, "-m", "electra", "pretrain", preset, f"--data={shards}"]
-    options = [f"--tokens={tokens}", f"--out={run}", *(f"--set={each}" for each in settings)]
-    subprocess.run([*command, *options], stdout=sys.stderr, check=True)
-    return run / "export/discriminator"
+def scores(data: Path, tasks: Path, model: Path | str, args: argparse.Namespace, *flags: str):
+    tool = [sys.executable, data / "tools/transfer.py", model, tasks]
+    options = [f"--seeds={args.seeds}", f"--rates={args.rates}", *flags]
+    return json.loads(subprocess.check_output([*tool, *options]))
+
+
+def pretrain(text: list[Path], args: argparse.Namespace, settings: list[str]) -> electra.Run:
+    def folder(*parts: object) -> Path:
+        return args.work / sha256(repr(parts).encode()).hexdigest()[:12]
+
+    shards = folder(text, args.vocab, args.cased)
+    run = folder(shards.name, args.preset, args.tokens, settings)
+    with redirect_stdout(sys.stderr):
+        electra.build(*text, out=shards, vocab=args.vocab, cased=args.cased)
+    command = [sys.executable, "-m", "electra", "pretrain", args.preset, f"--data={shards}"]
+    options = [f"--out={run}", *(f"--set={each}" for each in settings)]
+    budget = [] if args.tokens == "default" else [f"--tokens={args.tokens}"]
+    subprocess.run([*command, *options, *budget], stdout=sys.stderr, check=True)
+    return electra.Run(run)
+
+
+def trial_results(args: argparse.Namespace, settings: list[str]) -> dict[str, object]:
+    text, tasks = sorted(args.data.glob("data/text/*.xz")), args.data / "data/few-shot"
+    if args.wolof:
+        text, tasks = write_wolof(args.data / "data/tagging/ud-wo-wtb", args.work / "wolof")
+    if args.model:
+        return scores(args.data, tasks, args.model, args)
+    run = pretrain(text, args, settings)
+    model = run.folder / "export/discriminator"
+    found = scores(args.data, tasks, model, args)
+    found |= {"tokens": json.loads((run.folder / "result.json").read_text())["tokens"]}
+    if args.random:
+        found["random"] = scores(args.data, tasks, model, args, "--random")
+    if args.own:
+        found["own"] = own_scores(model, tasks, args.rates.split(",")[-1], args.seeds)
+    return found
 
 
 def main() -> None:
@@ -37,21 +69,22 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("trials", nargs="+")
     parser.add_argument("--preset", default="tiny")
-    parser.add_argument("--tokens", default="5e6")
+    parser.add_argument("--tokens", default="5e6", help="or `default`, for the preset's epochs")
+    parser.add_argument("--vocab", default="train:8192")
+    parser.add_argument("--cased", action="store_true")
+    parser.add_argument("--wolof", action="store_true", help="its treebank's text and tasks")
+    parser.add_argument("--model", help="score this model, in place of pretraining one")
     parser.add_argument("--seeds", type=int, default=3, help="of the fine-tuning")
+    parser.add_argument("--rates", default="1e-4,3e-4,1e-3", help="that the fine-tuning tries")
     parser.add_argument("--random", action="store_true", help="also score random weights")
-    args = parser.parse_args()
+    parser.add_argument("--own", action="store_true", help="also fine-tune with `electra finetune`")
+    common, trials = parser.parse_known_args()
 
-    with redirect_stdout(sys.stderr):
-        text = sorted(args.data.glob("data/text/*.xz"))
-        shards = electra.build(*text, out=args.work / "shards", vocab="train:8192").folder
-    for trial in args.trials:
-        model = pretrain(args.preset, shards, args.tokens, trial.split(), args.work)
-        print(json.dumps({"trial": trial, **scores(args.data, model, args.seeds)}), flush=True)
-    if args.random:
-        print(json.dumps({"trial": "random", **scores(args.data, model, args.seeds, "--random")}))
+    for trial in trials or TABLE.read_text().splitlines():
+        words = [str(common.data), str(common.work), *trial.split()]
+        args, settings = parser.parse_known_args(words, copy.copy(common))
+        print(json.dumps({"trial": trial, **trial_results(args, settings)}), flush=True)
 
 
 if __name__ == "__main__":

@@ -70,6 +70,8 @@ class Recipe:
     """Unset, a phase warms up for the same share of its steps as the reference phase."""
     match_weight: NonNegative = 0.0
     """Of the loss for saying which tokens a row's two segments have in common."""
+    match_temperature: Annotated[float, Ge(1e-3), Le(1e3)] = 1.0
+    """The logit of [CLS] in that loss is divided by this."""
     counted_tokens: Annotated[int, Ge(0), Le(2**28)] = 0
     """How many tokens are counted to start the word table. With 0, it starts at random."""
 

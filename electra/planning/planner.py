@@ -12,8 +12,8 @@ from electra.planning.advice import advice
 from electra.planning.lengths import phase_lengths
 from electra.planning.recipe import fitted_to_budget, recipe_for
 
-EVALUATION_ROW_COST = 0.65 * (1 + TRAINING_ROWS_SCORED)
-"""Three forward passes, two of them the discriminator's, against a training row's cost."""
+EVALUATION_ROW_COST = 0.85 * (1 + TRAINING_ROWS_SCORED)
+"""Four forward passes, three of them the discriminator's, against a training row's cost."""
 MOST_EVALUATIONS = 10
 FEWEST_EVALUATION_TOKENS = 16_384
 SCORED_SHARE_OF_CORPUS = 1e-4

@@ -10,6 +10,8 @@ from electra.config.schema import Model
 from electra.data.dataset import CorpusStats, RowCounts
 from electra.data.masking import mask_rows
 from electra.model.init import initial_weights
+from electra.runtime.loading import tf
+from electra.tasks.pretraining.loss import detector_logits
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,3 +84,9 @@ def training_lines(run):
     steps = [record["step"][0] for record in found]
     assert steps == sorted(set(steps))
     return {step: record["data"] for step, record in zip(steps, found, strict=True)}
+
+
+def detect(discriminator, ids, *inputs):
+    """For each token, the logit that it was replaced."""
+    logits = detector_logits(discriminator, discriminator(ids, *inputs))
+    return tf.reshape(tf.cast(logits, tf.float32), ids.shape)

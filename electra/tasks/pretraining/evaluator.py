@@ -31,7 +31,8 @@ from electra.model.options import PLAIN
 from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated
 from electra.tasks.pretraining import metrics
-from electra.tasks.pretraining.loss import ElectraLoss, detect, detection_histogram
+from electra.tasks.pretraining.loss import ElectraLoss, detection_histogram, detector_logits
+from electra.tasks.pretraining.pair_probe import foreign_pairs, pair_accuracy
 from electra.tasks.pretraining.verdict import TRAINING_LOSS
 
 MASK_PROB = 0.15
@@ -46,6 +47,9 @@ _ORDER, _MASKS, _PROBE = range(3)
 class Probe(NamedTuple):
     ids: Any
     token_weights: Any
+    foreign_ids: Any
+    is_pair: Any
+    """These two are for the pair probe."""
 
 
 class HeldOut:
@@ -81,7 +85,8 @@ class HeldOut:
         probe_ids = np.where(masked, draws, ids).astype(np.int32)
         # Control tokens are never replaced, and would flatter the probe's score.
         is_text = ~np.isin(ids, (vocabulary.pad_id, vocabulary.cls_id, vocabulary.sep_id))
-        self.probe = Probe(probe_ids, is_text.astype(np.float32))
+        foreign_ids, is_pair = foreign_pairs(probe_ids, self.batch.token_type_ids, is_text)
+        self.probe = Probe(probe_ids, is_text.astype(np.float32), foreign_ids, is_pair)
 
 
 def held_out_sets(dataset: Dataset, seq_len: int, most_rows: int | None = None) -> list[HeldOut]:
@@ -153,7 +158,13 @@ class ElectraEvaluator:
             for name in (*self._loss.metric_shapes(), "probe")
         }
         probe = totals["probe"] / np.float64(totals["probe"].sum() or 1)
-        return totals | {"probe": probe, "unigram_loss": np.array(held_out.unigram_loss)}
+        shifts = np.concatenate([part["shift"] for part in parts])
+        is_pair = np.concatenate([own.is_pair for _, own in self._sets[held_out]])
+        return totals | {
+            "probe": probe,
+            "pairs": np.array(pair_accuracy(shifts[is_pair], self._group.all_reduce_on_host)),
+            "unigram_loss": np.array(held_out.unigram_loss),
+        }
 
     def files(self, step: int) -> dict[str, Any]:
         """The first rows of the latest evaluation, token by token, for a person to read."""
@@ -178,7 +189,13 @@ class ElectraEvaluator:
         weights[DETECTOR_BIAS] += logit(MASK_PROB) - logit(self._loss.recipe.mask_prob)
         _, discriminator = self._loss.encoders(weights)
         attention_mask = batch.token_weights > 0
-        logits = detect(discriminator, probe.ids, batch.token_type_ids, attention_mask, batch.keys)
+        # One call for both probes, so that the layers are compiled once.
+        alike = (tf.concat([x, x], 0) for x in (batch.token_type_ids, attention_mask, batch.keys))
+        hidden = discriminator(tf.concat([probe.ids, probe.foreign_ids], 0), *alike)
+        own, foreign = tf.split(hidden, 2)
+        logits = tf.reshape(
+            tf.cast(detector_logits(discriminator, own), tf.float32), probe.ids.shape
+        )
         replaced = probe.ids != batch.ids
         outcome = self._loss(weights, batch)
         return {
@@ -186,6 +203,7 @@ class ElectraEvaluator:
             "corrupted": outcome.corrupted,
             "suspicion": tf.sigmoid(outcome.logits),
             "probe": detection_histogram(logits, replaced, probe.token_weights),
+            "shift": tf.cast((own - foreign)[:: probe.ids.shape[1]], tf.float32),
         }
 
 
@@ -205,6 +223,7 @@ def _scores(totals: Mapping[str, np.ndarray]) -> dict[str, float]:
         "always_original_accuracy": float(100 * shares[0]),
         "base_rate_loss": float(-sum(share * np.log(share) for share in shares if share)),
         "probe_auc": metrics.area_under_curve(totals["probe"]),
+        "pair_probe": float(totals["pairs"]),
     }
 
 

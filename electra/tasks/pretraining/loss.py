@@ -77,7 +77,9 @@ class ElectraLoss:
         if weight := self.recipe.match_weight:
             # The generator's output bias stays close to the tokens' log frequencies.
             log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
-            matching = match_loss(discriminator, hidden, corrupted, batch, log_counts)
+            matching = match_loss(
+                discriminator, hidden, corrupted, batch, log_counts, self.recipe.match_temperature
+            )
             metric_sums["match_loss"] = matching
             loss += weight * matching
         metric_sums |= {
@@ -119,20 +121,6 @@ def detector_logits(discriminator: Encoder, hidden: tf.Tensor) -> tf.Tensor:
     """The discriminator's head, with one column."""
     hidden = discriminator.dense_gelu("discriminator_predictions.dense", hidden)
     return discriminator.dense("discriminator_predictions.dense_prediction", hidden)
-
-
-def detect(
-    discriminator: Encoder,
-    ids: tf.Tensor,
-    token_type_ids: tf.Tensor,
-    attention_mask: tf.Tensor,
-    keys: tf.Tensor,
-) -> tf.Tensor:
-    """For each token, the logit that it was replaced."""
-    logits = detector_logits(
-        discriminator, discriminator(ids, token_type_ids, attention_mask, keys)
-    )
-    return tf.reshape(tf.cast(logits, tf.float32), ids.shape)
 
 
 def detection_histogram(logits: tf.Tensor, replaced: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

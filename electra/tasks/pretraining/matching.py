@@ -7,9 +7,16 @@ from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.runtime.loading import tf
 
+USUAL_SHARE_LOGIT = -1.7
+
 
 def match_loss(
-    discriminator: Encoder, hidden: tf.Tensor, ids: tf.Tensor, batch: Batch, log_counts: tf.Tensor
+    discriminator: Encoder,
+    hidden: tf.Tensor,
+    ids: tf.Tensor,
+    batch: Batch,
+    log_counts: tf.Tensor,
+    temperature: float,
 ) -> tf.Tensor:
     """Each token says whether the other segment has it too, and [CLS] says what share does."""
     weights, is_second = batch.token_weights, batch.token_type_ids > 0
@@ -23,8 +30,10 @@ def match_loss(
     logits = tf.reshape(
         tf.cast(discriminator.dense(layout.MATCH_HEAD, hidden), tf.float32), ids.shape
     )
+    # Shares vary little. Divided like this, they have to move [CLS] far enough to be read.
+    of_share = logits[:, :1] / temperature + USUAL_SHARE_LOGIT * (1 - 1 / temperature)
     errors = tf.nn.sigmoid_cross_entropy_with_logits(
-        tf.concat([share[:, None], matched[:, 1:]], 1), logits
+        tf.concat([share[:, None], matched[:, 1:]], 1), tf.concat([of_share, logits[:, 1:]], 1)
     )
     # [CLS] weighs as much as all the rest of its row.
     return tf.reduce_sum((errors[:, 1:] + errors[:, :1]) * weights[:, 1:])

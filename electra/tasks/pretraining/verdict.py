@@ -43,10 +43,12 @@ def beside_baselines(scores: Scores) -> list[list[str]]:
         ("recall", "disc_recall", "0.000", None),
         ("AUC", "disc_auc", "0.500", "chance"),
         ("probe AUC", "probe_auc", "0.500", "chance"),
+        ("pair probe", "pair_probe", "0.500", "chance"),
     ]
     return [["", "held out", "baseline", ""]] + [
         [label, f"{scores[key]:.3f}", baseline, kind or "always original"]
         for label, key, baseline, kind in rows
+        if key in scores  # Older runs have no pair probe.
     ]
 
 
@@ -112,7 +114,7 @@ def _overfitting(losses: Sequence[float], gap: float) -> Finding | None:
     else:
         return None
     return Finding(
-        f"The run overfits: its held-out loss {evidence}.", "Add text, or make fewer passes."
+        f"The run overfits: its held-out loss {evidence}.", "Add text, or train for fewer epochs."
     )
 
 

@@ -20,8 +20,8 @@ from electra.hub.export import export_networks
 from electra.hub.pretrained import open_model
 from electra.model.fusion import unfused
 from electra.planning.planner import plan_budget
-from electra.tasks.pretraining.loss import ElectraLoss, detect
-from tests.electra.support import VOCABULARY, busy_weights, corpus_of, random_batch
+from electra.tasks.pretraining.loss import ElectraLoss
+from tests.electra.support import VOCABULARY, busy_weights, corpus_of, detect, random_batch
 
 SLOW = pytest.mark.slow
 NAMES = ("Émile", "Zürich", "emile", "zurich", "émile", "zürich", "visits")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -62,3 +64,18 @@ def test_the_published_initialisation_is_a_truncated_normal_and_follows_the_seed
     # Cutting at two deviations leaves 88% of the deviation.
     assert first[name].std() == pytest.approx(0.02 * 0.88, rel=0.02)
     assert (first[name] == again[name]).all() and (first[name] != other[name]).any()
+
+
+@pytest.mark.parametrize("size", ["tiny", "small"])
+def test_the_first_attention_starts_by_marking_tokens_that_both_segments_have(size):
+    model = replace(load_config(size).model, layers=2)
+    weights = initial_weights(model, recipe(), np.ones(len(VOCABULARY)), 0)
+    weights[layout.GENERATOR_WORD_EMBEDDINGS] *= 5
+    _, network = torch_networks(model, weights)
+    marks = []
+    attention = network.electra.encoder.layer[0].attention.output
+    attention.register_forward_hook(lambda _, __, out: marks.append(out[0, :, -1].abs().detach()))
+    ids = torch.cat([torch.arange(6, 46), torch.arange(26, 66)])
+    network(ids[None], token_type_ids=(torch.arange(80) >= 40).long()[None])
+    is_shared = (ids >= 26) & (ids < 46)
+    assert marks[0][is_shared].mean() > 2.5 * marks[0][~is_shared].mean()

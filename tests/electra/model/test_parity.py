@@ -12,8 +12,9 @@ from electra.config.presets import load_config
 from electra.data.masking import Batch
 from electra.hub.export import model_config
 from electra.model import layout
-from electra.tasks.pretraining.loss import ElectraLoss, detect, token_states
-from tests.electra.support import VOCABULARY, busy_weights, random_batch, recipe
+from electra.tasks.pretraining.loss import ElectraLoss, token_states
+from electra.tasks.pretraining.matching import USUAL_SHARE_LOGIT
+from tests.electra.support import VOCABULARY, busy_weights, detect, random_batch, recipe
 
 CLASSES = {"generator": ElectraForMaskedLM, "discriminator": ElectraForPreTraining}
 
@@ -42,9 +43,10 @@ def torch_inputs(ids, batch):
 def match_loss(generator, head, states, seen, batch):
     """Token by token, from its definition."""
 
-    def error(state, target):
+    def error(state, target, temperature=1):
         weight, bias = (head[f"discriminator.{layout.MATCH_HEAD}.{n}"] for n in ("weight", "bias"))
         logit = state @ weight[0] + bias[0]
+        logit = USUAL_SHARE_LOGIT + (logit - USUAL_SHARE_LOGIT) / temperature
         return torch.nn.functional.softplus(logit) - target * logit
 
     surprisal, total = -generator.generator_lm_head.bias.detach().log_softmax(0), 0
@@ -56,7 +58,7 @@ def match_loss(generator, head, states, seen, batch):
         share = sum(surprisal[ids[n]] * matched[n] for n in matched)
         share = share / sum(surprisal[ids[n]] for n in matched)
         for n, target in matched.items():
-            total += error(states[row, n], float(target)) + error(states[row, 0], share)
+            total += error(states[row, n], float(target)) + error(states[row, 0], share, 4)
     return total / np.count_nonzero(batch.token_weights)
 
 
