@@ -48,7 +48,7 @@ class Probe(NamedTuple):
     ids: Any
     token_weights: Any
     foreign_ids: Any
-    is_pair: Any
+    halves: Any
     """These two are for the pair probe."""
 
 
@@ -85,8 +85,8 @@ class HeldOut:
         probe_ids = np.where(masked, draws, ids).astype(np.int32)
         # Control tokens are never replaced, and would flatter the probe's score.
         is_text = ~np.isin(ids, (vocabulary.pad_id, vocabulary.cls_id, vocabulary.sep_id))
-        foreign_ids, is_pair = foreign_pairs(probe_ids, self.batch.token_type_ids, is_text)
-        self.probe = Probe(probe_ids, is_text.astype(np.float32), foreign_ids, is_pair)
+        foreign_ids, halves = foreign_pairs(probe_ids, self.batch.token_type_ids, is_text)
+        self.probe = Probe(probe_ids, is_text.astype(np.float32), foreign_ids, halves)
 
 
 def held_out_sets(dataset: Dataset, seq_len: int, most_rows: int | None = None) -> list[HeldOut]:
@@ -159,10 +159,10 @@ class ElectraEvaluator:
         }
         probe = totals["probe"] / np.float64(totals["probe"].sum() or 1)
         shifts = np.concatenate([part["shift"] for part in parts])
-        is_pair = np.concatenate([own.is_pair for _, own in self._sets[held_out]])
+        halves = np.concatenate([own.halves for _, own in self._sets[held_out]])
         return totals | {
             "probe": probe,
-            "pairs": np.array(pair_accuracy(shifts[is_pair], self._group.all_reduce_on_host)),
+            "pairs": np.array(pair_accuracy(shifts, halves, self._group.all_reduce_on_host)),
             "unigram_loss": np.array(held_out.unigram_loss),
         }
 
