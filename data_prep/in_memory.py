@@ -56,6 +56,8 @@ def as_files(sources: Sequence[AnySource], text_keys: Sequence[str] = ()) -> Ite
 def _names_of(source: Any, stem: Path, key: str) -> list[str]:
     if isinstance(source, str | os.PathLike):
         return [os.fspath(source)]
+    if hasattr(source, "to_pylist") and hasattr(source, "type"):  # A column of pyarrow's.
+        source = (value.as_py() for value in source)
     # A column of pandas or Polars offers a stream too, but of values, which iterating gives.
     is_column = getattr(source, "ndim", None) == 1 or hasattr(source, "dtype")
     if _is_arrow(source) and not is_column:

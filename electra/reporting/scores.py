@@ -17,7 +17,8 @@ def size_advice(run: Run) -> list[str]:
     """At most one sentence. A model that a run goes on from has had other text too."""
     plan = run.plan()
     weights = costs.encoder_weights(plan.model)
-    advice = sizes.size_advice(weights, plan.phases[0].corpus_tokens, plan.tokens)
+    tokens = round(plan.tokens_before) + plan.tokens
+    advice = sizes.size_advice(weights, plan.phases[0].corpus_tokens, tokens)
     return [advice] if advice and "init_from" not in run.request() else []
 
 

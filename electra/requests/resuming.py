@@ -122,6 +122,7 @@ class ExtendRequest:
 class ExtendSetup:
     def __init__(self, request: ExtendRequest) -> None:
         self._request, self._parent = request, Run(request.parent)
+        self._start: Checkpoint | None = None
         self._result = self._parent.result() or {}
         self.data: Dataset = self._parent.dataset(request.data)
         self.source, asked, budget = self.data.name, self._parent.request(), request.budget
@@ -138,8 +139,8 @@ class ExtendSetup:
         plan = plan_extension(
             parent.plan(), self.data.stats(), self._request.budget, seconds, decay_step
         )
-        self._start = before_decay if before_decay and plan.from_step == decay_step else None
-        self._start = self._start or parent.trained()
+        goes_back = plan.from_step == decay_step
+        self._start = before_decay if before_decay and goes_back else parent.trained()
         if self._start.progress.step != plan.from_step:
             export = quoted(parent.export / "discriminator")
             raise UserError(

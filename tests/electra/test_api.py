@@ -76,6 +76,7 @@ def test_the_same_texts_give_the_same_rows_however_they_are_held(capsys):
         (text for text in [*TEXTS, None]),
         [{"body": text, "seen": object()} for text in TEXTS],
         table,
+        table["body"],
         table.to_reader(7),
         table.to_batches(7),
     ]

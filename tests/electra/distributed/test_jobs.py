@@ -159,6 +159,25 @@ def test_two_hosts_share_one_pass_and_skip_the_same_step(host, micro_preset, eng
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["horovod"], indirect=True)
+def test_with_mpiruns_variables_a_horovod_without_mpi_joins_two_hosts(host, command, alone, engine):
+    place = "OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_LOCAL_SIZE=1", "MASTER_ADDR=10.0.0.1"
+    words = *place, *ELECTRA, *command, "--set=phase1.steps=20", "--out=run"
+    neighbour, chief, sockets = (
+        host.neighbour(),
+        host.start("env", "OMPI_COMM_WORLD_RANK=0", *words),
+        "",
+    )
+    while not sockets and chief.poll() is None:
+        time.sleep(1)
+        sockets = host.run("ss", "--no-header", "--listening", "--tcp", "--numeric")[0]
+    assert sockets.split()[3] == "10.0.0.1:29500"
+    follower = neighbour.start("env", "OMPI_COMM_WORLD_RANK=1", *words)
+    assert "with Horovod" in finish(chief)[0] and finish(follower) == ("", "")
+    assert Run(Path("run")).result()["scores"] == pytest.approx(alone.result()["scores"], abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["horovod"], indirect=True)
 def test_under_horovodrun_one_rank_builds_the_shards(host, engine):
     Path("micro.toml").write_text(
         f"{MICRO_PRESET}sample_corpus = true\nseq_len = 16\nphase2.passes = 0"
