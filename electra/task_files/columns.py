@@ -77,7 +77,11 @@ def choose_columns(
             rest.remove(ids[-1])
         if len(rest) == 2:
             label, text = sorted(rest, key=lambda column: _variety(table, column, classes))
-            return Choice(_with_first_line(table, label, classes), (text,), (label,))
+            # Ids are no texts: those are then in a column whose first cell is blank.
+            if not (
+                table.columns[0] == "" and _holds_ids(table, text) and not _holds_ids(table, 0)
+            ):
+                return Choice(_with_first_line(table, label, classes), (text,), (label,))
     elif len(rest) == 1:
         texts, labels = texts or (rest[0],), labels or (rest[0],)
     if not (texts and labels):
@@ -120,7 +124,11 @@ def id_column(table: Table, taken: Collection[int]) -> int | None:
     candidates = (
         *(column for name in _IDS for column in free if keys[column] == name),
         *(column for column in free if re.search(r"(?i:[\W_]id)$|Id$|ID$", table.columns[column])),
-        *(column for column in free if is_numbered(table.columns) and _holds_ids(table, column)),
+        *(
+            column
+            for column in free[::-1]
+            if is_numbered(table.columns) and _holds_ids(table, column)
+        ),
     )
     return next(iter(candidates), None)
 

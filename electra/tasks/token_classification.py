@@ -21,7 +21,6 @@ from electra.tasks.finetuning.task import FinetuneTask
 
 class TokenClassificationHead(Head):
     architecture = "ElectraForTokenClassification"
-    unit = "sentences"
 
     @staticmethod
     def shapes(width: int, labels: int) -> layout.Shapes:

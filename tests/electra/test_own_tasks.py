@@ -32,7 +32,7 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tagger(model):
     write_tagged(train := model.with_name("train.conll"), 120)
-    words = f"--train={train}", f"--init-from={model}", "--seq-len=16", *SETTINGS
+    words = f"--train={train}", f"--init-from={model}", "--seq-len=16", "--epochs=8", *SETTINGS
     assert main(["finetune", "tags", *words, f"--out={model.with_name('tagger')}"]) == 0
     return api.Run(model.with_name("tagger"))
 

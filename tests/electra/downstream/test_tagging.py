@@ -24,7 +24,7 @@ def test_entities_are_those_of_the_conll_grammar(tags):
 
 @pytest.mark.parametrize(
     "tags",
-    ["I-a I-a O I-b-c", "B-a I-a O B-b-c", "B-a E-a O S-b-c", "B_a L_a O U_b-c", "a a O b-c"],
+    ["I-a I-a O I-b-c", "B-a I-a O B-b-c", "B-a E-a O S-b-c", "B_a L_a O U_b-c", "a a O I-b-c"],
 )
 def test_every_scheme_gives_the_same_entities(tags):
     assert marks_entities(tags.split()) and not marks_entities(["NOUN", "B-a"])

@@ -133,6 +133,8 @@ def test_a_file_with_no_header_has_its_columns_found_or_numbered():
         assert labels_of(task)[:2] == labels_of(task, task.dev[""])[:2] == [["1", "2"], ["0"]]
     inputs = read_texts(Path("a.tsv"), Columns(trained=task.layout.text_columns), False)
     assert inputs.texts == task.train.texts and inputs.ids[:2] == ["e1", "e2"]
+    no_texts = as_csv([("", n % 2, f"e{n}") for n in range(9)])
+    assert "Give --text-columns" in refusal(own, no_texts)
 
 
 def test_predictions_are_made_from_the_columns_of_training(capsys):
