@@ -39,7 +39,7 @@ def train_with_baseline(request: FinetuneRequest) -> Result:
     second = train_in_subprocess(at_random)
     if found := baseline.result():
         scores = {key: found[key] for key in ("scores", "test_scores") if key in found}
-        run.finish(**result | {"baseline": scores})
+        run.finish(**result | {"baseline": scores, "dev_examples": found["dev_examples"]})
         write_report([run], run.report)
         (answer,) = baseline_answers(Snapshot.of(run))
         announce(f"\n{answer.question} {answer.short}. {answer.evidence}")

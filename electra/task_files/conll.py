@@ -18,20 +18,14 @@ SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 WORD_NAMES = ("word", "token", "form", "words", "tokens")
 TAG_NAMES = (
-    "ner_tags",
-    "ner_tag",
-    "ner",
-    "tags",
-    "tag",
-    "labels",
-    "label",
-    "upos",
-    "pos_tags",
-    "pos",
+    *("ner_tags", "ner_tag", "ner", "tags", "tag", "labels", "label"),
+    *("upos", "pos_tags", "pos"),
 )
+"""In the order of preference."""
 
 _SENTENCE_NAMES = ("sentence", "sentenceid", "sentid", "sentencenumber")
-_KNOWN = frozenset(map(column_key, (*WORD_NAMES, *TAG_NAMES, "text")))
+_WORD_KEYS = frozenset((*WORD_NAMES, "text"))
+_TAG_KEYS = frozenset(map(column_key, TAG_NAMES))
 _DOCUMENT_START = "-DOCSTART-"
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 """CoNLL-U's ids for a contraction, whose words follow it, and for an omitted word."""
@@ -69,7 +63,7 @@ def is_conll(file: Lines) -> bool:
 
 
 def read_conll(file: Lines) -> Conll:
-    records = list(_records(file))
+    records = [(n, [] if each[:1] == [_DOCUMENT_START] else each) for n, each in _records(file)]
     counts = Counter(len(fields) for _, fields in records if fields and fields[0][:1] != "#")
     usual = counts.most_common(1)[0][0] if counts else 0
     sentences = [
@@ -100,14 +94,12 @@ def _records(file: Lines) -> Iterator[Record]:
     head = [line for line in file.lines[:_SAMPLE_LINES] if line.strip()]
     if file.suffix == ".csv" or not any(len(_fields(line)) > 1 for line in head[1:]):
         last = 0
-        for line, fields in split_records(file, _KNOWN):
+        for line, fields in split_records(file, _WORD_KEYS | _TAG_KEYS):
             if line > last + 1:
                 yield line - 1, []
             yield (last := line), fields[: width(fields)]
-        return
-    for line, text in enumerate(file.lines, start=1):
-        fields = _fields(text)
-        yield line, [] if fields[:1] == [_DOCUMENT_START] else fields
+    else:
+        yield from enumerate(map(_fields, file.lines), start=1)
 
 
 def _fields(line: str) -> list[str]:
@@ -133,7 +125,8 @@ def _header(
     """The columns' names, and the sentences below them."""
     top = [record for each in sentences[:3] for record in each[:3]]
     for line, fields in top:
-        if sum(column_key(field) in _KNOWN for field in fields) >= 2:
+        keys = set(map(column_key, fields))
+        if keys & _WORD_KEYS and keys & _TAG_KEYS:
             if line != top[0][0]:
                 warn(f"{file.name}: what is above line {line} is taken for a title, and left out.")
             below = [[r for r in each if r[0] > line and r[1] != fields] for each in sentences]

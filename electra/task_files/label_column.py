@@ -22,7 +22,7 @@ from electra.task_files.tables import Row, Table
 MISSING = frozenset({"-1", "-100", "-", "?", "n/a", "nan", "null", "<na>", "\\n"})
 """How data sets mark a row that nobody labelled. "none" and "NA" are too often real classes."""
 
-_SEPARATOR = re.compile(r"\s*[,;|]\s*")
+_SEPARATOR = re.compile("[,;|]")
 _TRUTH = {"1": True, "true": True, "yes": True, "x": True}
 _TRUTH |= {"0": False, "false": False, "no": False, "": False}
 _MOST = 0.8
@@ -150,10 +150,14 @@ def _labels_in(table: Table, row: Row, column: int, has_several: bool) -> list[s
     if isinstance(cell, list) or (has_several and as_list(cell) is not None):
         labels = [table.text_of(item, row, column) for item in as_list(cell) or ()]
     elif has_several:
-        labels = _SEPARATOR.split(table.cell(row, column))
+        labels = _parts(table.cell(row, column))
     else:
         labels = [table.filled(row, column)]
     return list(filter(None, labels))
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in _SEPARATOR.split(text)]
 
 
 def _holds_several(table: Table, column: int) -> bool:
@@ -162,18 +166,17 @@ def _holds_several(table: Table, column: int) -> bool:
     if any(len(items) != 1 for items in map(as_list, cells) if items is not None):
         return True
     texts = {label_key(str(cell)) for cell in cells}
-    joined = [parts for parts in map(_SEPARATOR.split, texts) if len(parts) > 1]
+    joined = [parts for parts in map(_parts, texts) if len(parts) > 1]
     if not joined:
         return False
-    are_digits = all(part.lstrip("-−").isdecimal() for parts in joined for part in parts)
-    if are_digits and all(len(parts) == 2 for parts in joined):
+    numbers = [[n for n in map(whole_number, parts) if n is not None] for parts in joined]
+    if all(len(each) == len(parts) == 2 for each, parts in zip(numbers, joined, strict=True)):
         # Ids come in order and also stand alone. Decimals do neither, or are always a half.
-        in_order = all(is_number(b) and float(a.replace("−", "-")) < int(b) for a, b in joined)
-        if not in_order or len({second for _, second in joined}) < 2:
+        if any(a >= b for a, b in numbers) or len({b for _, b in numbers}) < 2:
             return False
         recurring = texts
     else:
-        uses = Counter(part for text in texts for part in set(_SEPARATOR.split(text)))
+        uses = Counter(part for text in texts for part in set(_parts(text)))
         recurring = {part for part, count in uses.items() if count > 1}
     parts = list(chain.from_iterable(joined))
     return sum(part in recurring for part in parts) >= _MOST * len(parts)

@@ -89,6 +89,12 @@ def test_conllu_has_words_and_no_contractions_or_omitted_words():
     assert "no sentence with tags in 'xpos'" in refusal(read_tagged, path, Layout((), ["xpos"]))
 
 
+def test_a_word_and_its_lemma_are_no_header():
+    assert read_tagged(write("a.txt", "words word NOUN\ntext text VERB")).words == [
+        ["words", "text"]
+    ]
+
+
 def test_ids_take_their_names_from_parquet_or_from_the_user(capsys):
     columns = {"tokens": [["a", "b"], ["c"]], "pos_tags": [[5, 6], [7]], "ner_tags": [[0, 1], [-1]]}
     named = write_parquet("a.parquet", {"ner_tags": ["O", "B-X"]}, **columns)
