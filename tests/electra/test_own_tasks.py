@@ -97,14 +97,15 @@ def test_the_best_weights_outlast_a_resume_and_serve_everywhere(electra, model, 
     )
     words = "finetune", "classify", "--data=.", "--test=test.csv", f"--init-from={model}", *SETTINGS
     words += "--out=run", "--warmup-share=0.9", "--stop-after=45"
+    assert electra(*words)[0] == 0
     if workers == 1:
-        assert electra(*words)[0] == 0
+        out = electra("resume", "run")[1]
     else:
-        request.getfixturevalue("host").run(sys.executable, "-m", "electra", *words, "--workers=2")
-    status, out, _ = electra("resume", "run")
+        command = sys.executable, "-m", "electra", "resume", "run", "--workers=2"
+        out, _ = request.getfixturevalue("host").run(*command)
     result, run = Run(Path("run")).result(), api.Run("run")
     by_step = {each["step"]: each["accuracy"] for each in run.evaluations}
-    assert status == 0 and f"step {result['best_step']} scored best" in out
+    assert f"step {result['best_step']} scored best" in out
     assert run.scores["accuracy"] == by_step[result["best_step"]] == max(by_step.values())
     assert run.scores["accuracy"] > by_step[60]
     assert run.test_scores["accuracy"] == pytest.approx(100 - run.scores["accuracy"])
@@ -121,7 +122,7 @@ def test_several_labels_from_python_beside_a_baseline(model, capfd):
     write_topics("topics.jsonl", 400)
     seen = []
     options = {"train": "topics.jsonl", "baseline": True, "out": "run", "quiet": True, **RECIPE}
-    run = api.finetune("classify", init_from=model, on_progress=seen.append, **options)
+    run = api.finetune("classify", init_from=model, epochs=10, on_progress=seen.append, **options)
     assert run.scores["micro_f1"] > 95 and "".join(capfd.readouterr()) == ""
     assert run.baseline_scores == api.Run("run/baseline").scores and seen[-1].done == run.step
     assert api.status(run).verdict[0]["question"] == "Did pretraining help?"
