@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.common.errors import UserError
+from electra.config.plan import Plan
 from electra.config.presets import PHASES, load_config
-from electra.config.schema import PRETRAINING, Config
+from electra.config.schema import PRETRAINING, Config, Recipe
 from electra.data.dataset import Dataset
 from electra.hub.new_tokens import check_vocabulary_extends
 from electra.hub.pretrained import Pretrained, open_generator, open_model, own_folder
+from electra.model import layout
 from electra.planning.rules import fine_tuning_rate
 from electra.runs.folder import Run
 
@@ -29,11 +31,19 @@ GENTLE_RECIPE = {
     "mask_prob": 0.15,
     "match_weight": 0.0,
 }
-SHARE_OF_FINE_TUNING_RATE = 0.5
-REASON = (
-    "The run goes on from {}, so the networks have that model's shape. What you left unset of the "
-    "recipe is gentle: AdamW at a low rate, with the published masks, dropout and decay."
-)
+# Trained on detection alone, a BERT fine-tunes worse than before. So its one encoder serves both
+# heads, and learns mostly from the masks. benchmarks/adaptation.py has the trial.
+BERT_RECIPE = GENTLE_RECIPE | {
+    "shared_encoder": True,
+    "embeddings": "shared",
+    "disc_weight": 1.0,
+    "summary_weight": 1.0,
+    "word_rate_gain": 2.0,
+    "dropout": 0.0,
+    "mask_prob": 0.25,
+}
+GENTLE_RATE_GAIN, BERT_RATE_GAIN = 0.5, 1.5
+"""Times the model's fine-tuning rate."""
 
 
 def config_for(preset: str | None, settings: Mapping[str, Any]) -> Config:
@@ -75,6 +85,15 @@ def check_can_continue(init_from: str | None, dataset: Dataset) -> None:
         check_vocabulary_extends(model.name, model.vocabulary, dataset)
 
 
+def check_can_share_encoder(plan: Plan) -> None:
+    recipe, networks = plan.recipe_settings, layout.networks(plan.model, plan.vocab_size)
+    if recipe.shared_encoder and not (_can_share(recipe) and len(set(networks.values())) == 1):
+        raise UserError(
+            "shared_encoder needs a generator of the discriminator's size, embeddings=shared and "
+            "init=published. Set those, or --set shared_encoder=false."
+        )
+
+
 def open_pair(name: str) -> tuple[Pretrained | None, Pretrained]:
     """The generator, if there is one that can share the embeddings, and the discriminator."""
     generator, model = open_generator(name), open_model(name)
@@ -94,31 +113,17 @@ def fitted_to_start(config: Config) -> Config:
 
 
 def continuing(config: Config, generator: Pretrained | None, model: Pretrained) -> Config:
-    """`config` with the model's dimensions, and gentle values for what the user left unset."""
-    network, own_generator = model.network, (generator or model).network
-    sizes: dict[str, Any] = {
-        "layers": network.layers,
-        "hidden_size": network.width,
-        "heads": network.heads,
-        "embedding_size": network.embedding_size,
-        "max_positions": network.max_positions,
-    }
-    generator_sizes = {
-        "generator_hidden_size": own_generator.width,
-        "generator_heads": own_generator.heads,
-    }
-    # Where the generator would be a copy of the model, the user may ask for a new one instead.
-    if generator or not generator_sizes.keys() & config.asked.keys():
-        sizes |= generator_sizes
-    for key, value in sizes.items():
-        if config.asked.get(key, value) != value:
-            raise UserError(
-                f"{model.name} has {key} {value}, but this run sets {getattr(config.model, key)}. "
-                "Leave that setting out."
-            )
-    rate = SHARE_OF_FINE_TUNING_RATE * fine_tuning_rate(network.width)
+    """`config` with the model's dimensions, and suitable values for what the user left unset."""
+    sizes = _sizes(config, generator, model)
+    as_bert = replace(config.recipes["reduced"], **_unset(config, BERT_RECIPE))
+    is_bert = model.config.get("model_type", "bert") == "bert"
+    if is_bert and "generator_heads" in sizes and as_bert.shared_encoder and _can_share(as_bert):
+        recipe, gain = BERT_RECIPE, BERT_RATE_GAIN
+    else:
+        recipe, gain = GENTLE_RECIPE, GENTLE_RATE_GAIN
+    rate = gain * fine_tuning_rate(model.network.width)
     rates = _unset(config, {"adamw_rate": rate, "muon_rate": rate})
-    chosen = _unset(config, GENTLE_RECIPE)
+    chosen = _unset(config, recipe)
     return replace(
         config,
         # The published recipe is for random weights too, whatever the budget.
@@ -127,6 +132,45 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
         recipes=config.recipes | {"reduced": replace(config.recipes["reduced"], **chosen)},
         asked=config.asked | chosen | rates,
     )
+
+
+def reason_for(source: str, recipe: Recipe) -> str:
+    """For the plan."""
+    how = (
+        "One encoder learns from the masked-LM loss and, with less weight, from detection"
+        if recipe.shared_encoder
+        else "The recipe has the published masks, dropout and weight decay"
+    )
+    return f"The run goes on from {source}, and has its shape. {how}, unless you set otherwise."
+
+
+def _sizes(config: Config, generator: Pretrained | None, model: Pretrained) -> dict[str, Any]:
+    network, own_generator = model.network, (generator or model).network
+    sizes = {
+        "layers": network.layers,
+        "hidden_size": network.width,
+        "heads": network.heads,
+        "embedding_size": network.embedding_size,
+        "max_positions": network.max_positions,
+    }
+    of_generator = {
+        "generator_hidden_size": own_generator.width,
+        "generator_heads": own_generator.heads,
+    }
+    # Where the generator would be the model itself, the user may ask for a new one instead.
+    if generator or all(config.asked.get(key, n) == n for key, n in of_generator.items()):
+        sizes |= of_generator
+    for key, value in sizes.items():
+        if config.asked.get(key, value) != value:
+            raise UserError(
+                f"{model.name} has {key} {value}, but this run sets {getattr(config.model, key)}. "
+                "Leave that setting out."
+            )
+    return sizes
+
+
+def _can_share(recipe: Recipe) -> bool:
+    return recipe.embeddings == "shared" and recipe.init == "published"
 
 
 def _like_run(config: Config, run: Run) -> Config:

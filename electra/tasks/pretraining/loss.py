@@ -16,6 +16,7 @@ from electra.model.vocabulary_head import predict_tokens, tied
 from electra.runtime.loading import tf
 from electra.tasks.pretraining.matching import match_loss
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
+from electra.tasks.pretraining.summary import summary_loss
 
 
 class ElectraOutput(NamedTuple):
@@ -49,9 +50,9 @@ class ElectraLoss:
             batch.positions + attention_mask.shape[1] * tf.range(attention_mask.shape[0])[:, None]
         )
 
-        hidden = generator(batch.masked_ids, batch.token_type_ids, attention_mask, generator_keys)
+        context = generator(batch.masked_ids, batch.token_type_ids, attention_mask, generator_keys)
         prediction = predict_tokens(
-            token_states(generator, tf.gather(hidden, indices)),
+            token_states(generator, tf.gather(context, indices)),
             to_score,
             generator.weights[layout.VOCABULARY_BIAS],
             originals,
@@ -80,6 +81,11 @@ class ElectraLoss:
             matching = match_loss(discriminator, hidden, corrupted, batch, log_counts)
             metric_sums["match_loss"] = matching
             loss += weight * matching
+        if weight := self.recipe.summary_weight:
+            states = token_states(generator, context[:: attention_mask.shape[1]])
+            bias = generator.weights[layout.VOCABULARY_BIAS]
+            metric_sums["summary_loss"] = summary_loss(states, to_score, bias, batch)
+            loss += weight * metric_sums["summary_loss"]
         metric_sums |= {
             "masked_lm_loss": masked_lm_loss,
             "disc_loss": disc_loss,
@@ -94,6 +100,7 @@ class ElectraLoss:
     def metric_shapes(self) -> dict[str, tuple[int, ...]]:
         sums = ["total_loss", "masked_lm_loss", "disc_loss", "best_is_right", "sample_is_right"]
         sums += ["match_loss"] if self.recipe.match_weight else []
+        sums += ["summary_loss"] if self.recipe.summary_weight else []
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
     def lr_scales(self) -> Arrays:
