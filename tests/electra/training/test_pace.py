@@ -90,7 +90,7 @@ class Simulation:
         )
         logs = SimpleNamespace(training=log, evaluation=lambda step, _: self.evaluated.append(step))
         checkpoints = SimpleNamespace(
-            save=lambda checkpoint: self.saved.append(checkpoint.progress)
+            save=lambda checkpoint, _: self.saved.append(checkpoint.progress)
         )
         monitor = Monitor(trainer, 1, logs, self.clock)
         callbacks = (
