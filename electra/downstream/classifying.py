@@ -97,7 +97,8 @@ class SentenceEvalSet:
     def compute_metrics(self, outputs: np.ndarray) -> EvalResult:
         score = self._several if self.task.head == "multi_label" else self._single
         ends = np.cumsum([len(each.texts) for each in self.sets.values()])
-        scores, predictions, reports = {}, {}, {}
+        scores: dict[str, float] = {}
+        predictions, reports = {}, {}
         for (name, truth), own in zip(self.sets.items(), np.split(outputs, ends[:-1]), strict=True):
             found, predictions[name or self.name], report = score(own, truth.targets)
             scores |= {f"{name}_{metric}".lstrip("_"): value for metric, value in found.items()}

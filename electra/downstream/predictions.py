@@ -85,7 +85,7 @@ def _answers(predictor: Predictor, request: PredictRequest) -> _Found:
     found, replies = [], predictor.answer(asked, request.null_threshold)
     for (question, _), reply in zip(asked, replies, strict=True):
         best = reply.answer
-        row = {"question": question, "answer": best.text, "start": best.start}
+        row: dict[str, Any] = {"question": question, "answer": best.text, "start": best.start}
         row |= {"probability": best.probability, "no_answer_score": reply.no_answer_score}
         record = row | {"n_best": [each._asdict() for each in reply.n_best]}
         found.append(Prediction(" ".join(best.text.split()) or "(no answer)", record, [row]))
@@ -103,6 +103,7 @@ def _labels(predictor: Predictor, request: PredictRequest) -> _Found:
         size = 2 if pairs else 1
         inputs = Inputs([tuple(given[n : n + size]) for n in range(0, len(given), size)])
     found, results = [], predictor.classify(inputs.texts, request.threshold)
+    record: dict[str, Any]
     for texts, (label, shares) in zip(inputs.texts, results, strict=True):
         row: dict[str, Any] = dict(zip(("text", "text_pair"), texts, strict=False))
         if isinstance(label, str):
