@@ -22,6 +22,8 @@ _PATH = re.compile(
     r"|.{1,255}\.(?:txt|md|jsonl?|[ct]sv|xml|parquet|arrow|gz|bz2|xz|zstd?|zip|tar|7z)",
     re.IGNORECASE,
 )
+_MISSING = ("None", "nan", "<NA>")
+"""As Python, NumPy and pandas show a missing value."""
 _KINDS = "Give paths, strings of text, dictionaries with a text key, or a table."
 
 
@@ -92,7 +94,7 @@ def _write_lines(items: Iterable[Any], stem: Path, key: str) -> str:
     path = stem.with_suffix(".jsonl")
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for number, item in enumerate(items, start=1):
-            is_missing = item is None or (isinstance(item, float) and item != item)
+            is_missing = not isinstance(item, str | Mapping) and str(item) in _MISSING
             if not (is_missing or isinstance(item, str | Mapping)):
                 raise UserError(f"Item {number:,} of a source is a {type(item).__name__}. {_KINDS}")
             row = dict(item) if isinstance(item, Mapping) else {key: "" if is_missing else item}

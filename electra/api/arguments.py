@@ -27,6 +27,10 @@ def strings(given: Location | int | Iterable[Location | int] | None) -> list[str
     return [os.fspath(each) if isinstance(each, os.PathLike) else str(each) for each in values]
 
 
+def paths(given: Locations | None) -> list[Path]:
+    return list(map(Path, strings(given)))
+
+
 def optional_path(location: Location | None) -> Path | None:
     return None if location is None else Path(location)
 
@@ -50,7 +54,7 @@ def check_choice(flag: str, value: object, choices: Sequence[str]) -> None:
 
 def data_location(data: Locations | None, weights: Sequence[float]) -> dataset.Location | None:
     shares = [number(float, each, "--weights") for each in weights]
-    return location_of(list(map(Path, strings(data))), shares)
+    return location_of(paths(data), shares)
 
 
 def as_typed(settings: Settings | None, **shorthands: object) -> dict[str, str]:

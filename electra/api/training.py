@@ -14,8 +14,8 @@ from electra.api.arguments import (
     Locations,
     Settings,
     as_typed,
-    data_location,
     optional_name,
+    paths,
     strings,
     train_options,
 )
@@ -84,7 +84,6 @@ def resume(
     run: Location,
     *,
     data: Locations | None = None,
-    weights: Sequence[float] = (),
     settings: Settings | None = None,
     log_every: int | None = None,
     save_every: int | None = None,
@@ -99,7 +98,7 @@ def resume(
     """Go on with a run that stopped, as `electra resume` does."""
     asked = as_typed(settings, log_every=log_every, save_every=save_every)
     options = train_options(None, stop_after, wandb, workers, engine, devices)
-    request = resume_request(Path(run), asked, data_location(data, weights), options, monotonic())
+    request = resume_request(Path(run), asked, paths(data), options, monotonic())
     if isinstance(request, FinetuneRequest) and request.baseline:
         return trained(request, quiet, on_progress, train_with_baseline)
     return trained(request, quiet, on_progress)
@@ -114,7 +113,6 @@ def extend(
     time: str | None = None,
     out: Location | None = None,
     data: Locations | None = None,
-    weights: Sequence[float] = (),
     settings: Settings | None = None,
     log_every: int | None = None,
     save_every: int | None = None,
@@ -130,8 +128,7 @@ def extend(
     budget = budget_of({"epochs": epochs, "tokens": tokens, "steps": steps, "time": time})
     asked = as_typed(settings, log_every=log_every, save_every=save_every)
     options = train_options(out, stop_after, wandb, workers, engine, devices)
-    location = data_location(data, weights)
-    request = extend_request(Path(run), budget, asked, location, options, monotonic())
+    request = extend_request(Path(run), budget, asked, paths(data), options, monotonic())
     return trained(request, quiet, on_progress)
 
 

@@ -7,7 +7,6 @@ from electra.clock import command_start
 from electra.commands.options import (
     add_budget_options,
     add_options_of_a_later_launch,
-    data_location,
     exit_with,
     settings_of,
     train_options,
@@ -29,6 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    budget, settings, data = budget_of(vars(args)), settings_of(args), data_location(args)
+    budget, settings, data = budget_of(vars(args)), settings_of(args), args.data or ()
     request = extend_request(args.run, budget, settings, data, train_options(args), command_start())
     exit_with(train(request))

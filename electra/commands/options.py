@@ -134,7 +134,13 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
 
 def add_options_of_a_later_launch(parser: argparse.ArgumentParser) -> None:
     """What may change without changing what a run learns."""
-    add_data_options(parser, "the run's; give it if they have moved")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        action="append",
+        metavar="DIR",
+        help="where the run's shards are, if they have moved; repeat it for a mixture",
+    )
     parser.add_argument(
         "--set",
         action="append",

@@ -7,7 +7,6 @@ from electra.clock import command_start
 from electra.commands.finetune import with_baseline
 from electra.commands.options import (
     add_options_of_a_later_launch,
-    data_location,
     exit_with,
     settings_of,
     train_options,
@@ -25,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     request = resume_request(
-        args.run, settings_of(args), data_location(args), train_options(args), command_start()
+        args.run, settings_of(args), args.data or (), train_options(args), command_start()
     )
     if isinstance(request, FinetuneRequest) and request.baseline:
         exit_with(with_baseline(request))

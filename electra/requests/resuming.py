@@ -1,6 +1,6 @@
 """Requests that need only a run's folder: to resume it, and to extend it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from electra.config.hardware import Hardware
 from electra.config.plan import Budget, Plan
 from electra.config.presets import load_config, usual_key
 from electra.config.schema import Config, Job
-from electra.data.dataset import Dataset, Location
+from electra.data.dataset import Dataset
 from electra.hub.starting_weights import starting_weights
 from electra.model.init import Arrays
 from electra.planning.extension import plan_extension
@@ -28,7 +28,7 @@ from electra.training.train_module import METRICS
 def resume_request(
     folder: Path,
     settings: Mapping[str, Any],
-    data: Location | None,
+    data: Sequence[Path],
     options: TrainOptions,
     started: float,
 ) -> TrainRequest:
@@ -49,7 +49,7 @@ def extend_request(
     folder: Path,
     budget: Budget | None,
     settings: Mapping[str, Any],
-    data: Location | None,
+    data: Sequence[Path],
     options: TrainOptions,
     started: float,
 ) -> TrainRequest:
@@ -78,7 +78,7 @@ def extend_request(
 @dataclass(frozen=True)
 class ResumeRequest:
     config: Config
-    data: Location | None
+    data: Sequence[Path]
     options: TrainOptions
     started: float = field(default_factory=command_start)
 
@@ -88,7 +88,7 @@ class ResumeRequest:
 
 
 class ResumeSetup:
-    def __init__(self, run: Run, moved_to: Location | None) -> None:
+    def __init__(self, run: Run, moved_to: Sequence[Path]) -> None:
         self._run, self.identity = run, run.request()
         if not run.result():  # A finished run needs its shards no longer.
             self.data = run.dataset(moved_to)
@@ -111,7 +111,7 @@ class ExtendRequest:
     config: Config
     parent: Path
     budget: Budget
-    data: Location | None
+    data: Sequence[Path]
     options: TrainOptions
     started: float = field(default_factory=command_start)
 

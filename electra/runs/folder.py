@@ -1,6 +1,6 @@
 """A run's folder: which request it belongs to, its plan, and whether it has finished."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -240,10 +240,10 @@ class Run:
         mixture = stored.get("mixture") or {"folders": [stored["shards"]], "weights": []}
         return Location(tuple(map(Path, mixture["folders"])), tuple(mixture["weights"]))
 
-    def dataset(self, moved_to: Location | None = None) -> Dataset:
+    def dataset(self, moved_to: Sequence[Path] = ()) -> Dataset:
         """The shards that the run trains on, and no others."""
         own = self.data_location()
-        location = Location(moved_to.folders, moved_to.weights or own.weights) if moved_to else own
+        location = Location(tuple(moved_to), own.weights) if moved_to else own
         if gone := [folder for folder in location.folders if not (moved_to or folder.exists())]:
             raise UserError(
                 f"{self.folder} was trained on {gone[0]}, which is no longer there. Say where "

@@ -43,21 +43,15 @@ def option_names(parser):
             yield action.option_strings[0].removeprefix("--").replace("-", "_")
 
 
-@pytest.mark.parametrize(
-    ("name", "parser"),
-    [
-        each
-        for each in commands()
-        if each[0] in api.__all__ or each[0] not in ("finetune", "predict")
-    ],
-)
+@pytest.mark.parametrize(("name", "parser"), list(commands()))
 def test_a_function_has_every_option_of_its_command(name, parser):
     arguments = inspect.signature(getattr(api, name)).parameters
     wanted = {
         ARGUMENT_FOR.get(f"{name} {each}") or ARGUMENT_FOR.get(each, each)
         for each in option_names(parser)
     }
-    assert wanted - arguments.keys() == set()
+    # `score` stands for --eval-only.
+    assert wanted - arguments.keys() <= {"eval_only"}
     assert all(each.annotation is not each.empty for each in arguments.values())
 
 

@@ -73,7 +73,7 @@ def new_run(shards, micro_preset):
 
 
 def extended(run, steps):
-    return begun(extend_request(run.folder, Budget("steps", steps), {}, None, TrainOptions(), 0))
+    return begun(extend_request(run.folder, Budget("steps", steps), {}, (), TrainOptions(), 0))
 
 
 @pytest.mark.parametrize("is_mixture", [False, True])
@@ -96,7 +96,7 @@ def test_a_long_extension_starts_before_the_decay_and_needs_its_parent_no_more(
 ):
     child = extended(new_run(), steps)
     shutil.rmtree("run")
-    setup = resume_request(child.folder, {}, None, TrainOptions(), 0).prepare()
+    setup = resume_request(child.folder, {}, (), TrainOptions(), 0).prepare()
     checkpoint = child.trained()
     assert (child.plan().from_step, checkpoint.progress.step) == (start, 0)
     assert {values.flat[0] for values in checkpoint.weights.values()} == {start}
@@ -106,7 +106,7 @@ def test_a_long_extension_starts_before_the_decay_and_needs_its_parent_no_more(
 def test_a_resume_has_the_runs_settings_without_its_preset_file(new_run, micro_preset):
     settings = {"micro_batch": 1, "log_every": 3, "precision": "fp32"}
     run = new_run(finished=False, **settings)
-    request = resume_request(run.folder, {"micro-batch": "2"}, None, TrainOptions(), 0)
+    request = resume_request(run.folder, {"micro-batch": "2"}, (), TrainOptions(), 0)
     assert request.config == load_config(
         micro_preset, {"global_batch": 2, **settings, "micro_batch": 2}
     )
