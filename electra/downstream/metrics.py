@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from data_prep.words import UNSPACED_LETTER
 from electra.task_files.questions import Question
 
+UNSPACED_SHARE = 0.2
 # The official scores ignore only ASCII punctuation and English articles.
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:an?|the)\b")
@@ -78,8 +79,9 @@ def squad_scores(questions: Sequence[Question], predictions: Mapping[str, str]) 
 def _best_scores(question: Question, prediction: str | None) -> tuple[float, float]:
     if prediction is None:
         return 0.0, 0.0
-    said = _words(prediction)
-    accepted = [words for each in question.answers if (words := _words(each.text))]
+    is_unspaced = _is_unspaced(question.context)
+    said = _words(prediction, is_unspaced)
+    accepted = [words for each in question.answers if (words := _words(each.text, is_unspaced))]
     if not accepted:
         return float(not said), float(not said)
     overlaps = (
@@ -89,9 +91,14 @@ def _best_scores(question: Question, prediction: str | None) -> tuple[float, flo
     return float(said in accepted), max(overlaps)
 
 
-def _words(answer: str) -> list[str]:
+def _is_unspaced(passage: str) -> bool:
+    """An English passage that quotes a Chinese name keeps the official score."""
+    return len(UNSPACED_LETTER.findall(passage)) > UNSPACED_SHARE * len(passage)
+
+
+def _words(answer: str, is_unspaced: bool) -> list[str]:
     """As in MLQA and CMRC, a character of a script without spaces counts as a word."""
-    if UNSPACED_LETTER.search(answer):
+    if is_unspaced:
         bare = "".join(each for each in answer if unicodedata.category(each)[0] != "P")
         answer = UNSPACED_LETTER.sub(r" \g<0> ", bare)
     return _ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION)).split()
