@@ -1,6 +1,6 @@
 """Score a run, and its extensions by several budgets. Each prints a JSON line.
 
-    python benchmarks/extending.py SHARDS FOLDER --tokens 4e5 --more 4e4 1.6e5 4e5
+    python benchmarks/extending.py SHARDS FOLDER --tokens 2e5 --more 2e4 2e5
 
 The runs are kept in FOLDER. Scores are of 256 held-out rows, and the same rows for every run.
 """
@@ -29,8 +29,8 @@ def main() -> None:
     )
     parser.add_argument("shards", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tokens", default="4e5")
-    parser.add_argument("--more", nargs="+", default=["4e4", "1.6e5", "4e5"])
+    parser.add_argument("--tokens", default="2e5")
+    parser.add_argument("--more", nargs="+", default=["2e4", "2e5"])
     args = parser.parse_args()
 
     first = args.folder / "first"
