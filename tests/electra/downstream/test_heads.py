@@ -163,7 +163,7 @@ def test_the_joint_head_follows_its_formula():
 
 @pytest.mark.parametrize(
     ("deviation", "settings", "start"),
-    [(0.02, {}, None), (0.3, {}, 0.03), (0.3, {"word_rate_gain": 2}, None)],
+    [(0.02, {}, None), (0.3, {}, 0.06), (0.3, {"word_rate_gain": 2}, None)],
 )
 def test_a_large_word_table_starts_at_an_ordinary_scale(deviation, settings, start):
     save_model("model", initializer_range=deviation)
