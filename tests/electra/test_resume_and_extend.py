@@ -1,6 +1,7 @@
 """`resume` and `extend`, and the checks on a run's files. Most need no training."""
 
 import json
+import resource
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +35,7 @@ def begun(request):
     """As far as a launch goes before it trains."""
     setup, hardware = request.prepare(), Hardware.named_by(request.config.job)
     run, plan = Run(request.options.out), setup.plan(hardware)
-    run.folder.mkdir()
+    run.folder.mkdir(exist_ok=True)
     setup.begin(run)
     run.write_plan(plan, estimate(plan, request.config, hardware))
     return run
@@ -160,6 +161,17 @@ def test_another_runs_checkpoint_and_other_token_counts_are_refused(new_run, ele
         ours.dataset().token_counts()
 
 
+def test_an_extension_on_a_full_disk_names_the_file_and_can_be_started_again(new_run):
+    run, limits = new_run(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(api.UserError, match=r"step-00000000\.safetensors could not be written"):
+            extended(run, 20)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert extended(run, 20).trained().progress.step == 0
+
+
 def test_runs_scored_on_different_rows_have_no_winner(new_run, electra):
     for name, auc in (("a", 0.7), ("b", 0.8)):
         scores = json.loads((RELEASED / "run/result.json").read_text())["scores"]
@@ -202,3 +214,15 @@ def test_from_python_a_run_stops_resumes_and_is_extended_to_a_better_score(
     assert 100 < Run(second.folder).plan().from_step < 150
     assert api.status(first).elapsed_seconds == Run(first.folder).result()["seconds"]
     assert api.evaluate(second).scores == pytest.approx(second.scores, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_fine_tuning_resumes_by_its_folder_from_anywhere(electra, monkeypatch):
+    shutil.copy(RELEASED / "reviews.csv", "reviews.csv")
+    words = "classify --train reviews.csv --dev reviews.csv --steps 4 --batch-size 4 --out a/tuned"
+    start = "--init-from", RELEASED / "run"
+    assert electra("finetune", *words.split(), *start, "--stop-after=2")[0] == 0
+    monkeypatch.chdir("a")
+    status, out, _ = electra("resume", "tuned")
+    assert status == 0 and "Resuming from step 2 of 4" in out and "Finished 4 steps" in out
+    assert "already complete" in electra("resume", "tuned")[1]

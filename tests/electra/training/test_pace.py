@@ -161,7 +161,8 @@ def test_a_time_limit_is_met_with_the_rate_decayed_though_the_machine_slows_by_h
 def test_jitter_under_a_time_limit_repeats_no_evaluation():
     random = np.random.default_rng(0)
     run = Simulation(time_limit=3000).run(lambda now: random.uniform(0.5, 1.5))
-    assert len(run.evaluated) == 4 and run.evaluated[-1] == run.plan.steps
+    first, *later = run.evaluated
+    assert (first, len(later), later[-1]) == (0, 4, run.plan.steps)
 
 
 def test_saves_come_by_time_as_well_as_by_steps():
