@@ -99,7 +99,8 @@ def _say_which_generator(plan: Plan, generator: Pretrained | None, model: Pretra
             )
     elif _can_copy(plan, model):
         head = "its masked-LM head" if layout.VOCABULARY_BIAS in model.weights else "a new head"
-        announce(f"The generator starts as {model.name} itself, with {head}.")
+        shared = " The discriminator shares its encoder." * plan.recipe_settings.shared_encoder
+        announce(f"The generator starts as {model.name} itself, with {head}.{shared}")
     else:
         warn(
             "at the size that you set, the generator is random, so the model first learns against "

@@ -111,7 +111,7 @@ def test_a_run_starts_from_a_bert_encoder_and_resumes_without_it(electra, shards
     command = "pretrain", "tiny", "--data", shards.folder, "--init-from", "bert", "--out", "run"
     command += "--set=phase1.steps=2", "--set=phase2.steps=0", "--set=global_batch=4"
     status, out, _ = electra(*command, "--stop-after", 1)
-    assert status == 0 and "Loaded from bert: discriminator.electra.embeddings" in out
+    assert status == 0 and "Loaded from bert: generator.electra.embeddings" in out
     assert (
         "New: discriminator.discriminator_predictions" in out and "Not used: electra.pooler" in out
     )
