@@ -1,7 +1,7 @@
 """Draw the mean fine-tuned score against the tokens of pretraining.
 
-    python benchmarks/transfer.py DATA WORK > results.jsonl
-    python benchmarks/transfer_picture.py results.jsonl docs/quality.png
+python benchmarks/transfer.py DATA WORK > results.jsonl
+python benchmarks/transfer_picture.py results.jsonl docs/quality.png
 """
 
 import argparse

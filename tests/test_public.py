@@ -52,7 +52,9 @@ def arguments(name, function):
     """A position matters only where an argument may be given by it."""
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         place = "" if each.kind == each.KEYWORD_ONLY else f"{position}: "
-        yield f"{name}({place}{each.name}{'' if each.default is each.empty else '='})"
+        yield f"{name}({place}{each.name})"
+        if each.default is not each.empty:  # It may also be left out.
+            yield f"{name}({place}{each.name}=)"
 
 
 def python_names():
