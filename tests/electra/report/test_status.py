@@ -49,7 +49,7 @@ def test_a_rise_is_overfitting_only_in_the_first_phase(new_run, status, phase, a
     writer = new_run().launch().train(50).evaluate(LEARNT).train(100, phase=phase)
     found = status(writer.evaluate(LEARNT | {"masked_lm_loss": 4.5}).finish())
     assert found["answers"][1] == answer
-    assert ("Add text, or make fewer passes." in found["next"]) == (answer == "Yes")
+    assert ("Add text, or train for fewer epochs." in found["next"]) == (answer == "Yes")
 
 
 @pytest.mark.parametrize(
