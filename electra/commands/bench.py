@@ -15,6 +15,7 @@ from electra.bench.log_probs import compare
 from electra.bench.survey import Survey
 from electra.commands.options import add_planning_options, plan_request
 from electra.requests.planning import PlanRequest
+from electra.requests.unbuilt import Unbuilt
 from electra.units import parse_amount, parse_count
 
 CORPUS_TOKENS = "30M"
@@ -73,8 +74,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _survey(args: argparse.Namespace, request: PlanRequest, seconds: float) -> None:
     has_shards = request.data or request.config.job.sample_corpus or Current.read()
-    if not (has_shards or request.corpus_tokens):
-        request = replace(request, corpus_tokens=parse_count(CORPUS_TOKENS, "--corpus-tokens"))
+    if not (has_shards or request.unbuilt):
+        request = replace(request, unbuilt=Unbuilt(parse_count(CORPUS_TOKENS, "--corpus-tokens")))
     dataset = request.dataset()
     if args.profile:  # A folder that cannot be written should not cost the minutes of timing.
         args.profile.mkdir(parents=True, exist_ok=True)

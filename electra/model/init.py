@@ -72,7 +72,7 @@ def with_word_vectors(weights: Arrays, rows: np.ndarray, seed: int) -> Arrays:
     """`weights` of the `neighbours` kind, with a word table from the co-occurrences in `rows`."""
     table = weights[layout.GENERATOR_WORD_EMBEDDINGS].copy()
     counted = table[:, POSITION_CHANNELS : POSITION_CHANNELS + MOST_COUNTED_CHANNELS]
-    vectors = word_vectors(rows, *counted.shape, seed)
+    vectors = word_vectors(rows, len(table), counted.shape[1], seed)
     is_known = vectors.any(axis=1)
     counted[is_known] = COUNTED_DEVIATION * vectors[is_known]
     gain = np.full(table.shape[1], COUNTED_HEAD_GAIN, np.float32)
