@@ -23,12 +23,13 @@ def main() -> None:
     axes, curves = figure.subplots(), defaultdict(list)
     for row in map(json.loads, args.results.read_text().splitlines()):
         words = row["trial"].split()
-        if "--wolof" in words or any(re.match(r"\w+=", word) for word in words):
-            continue  # Only the default recipe, in English, is drawn.
+        if "--wolof" in words:
+            continue
         levels = {"Random weights": row["random"]["mean"]} if "random" in row else {}
         if "tokens" in row:
-            vocabulary = "cased" if "--cased" in words else "uncased"
-            curves[f"tiny, {vocabulary} vocabulary"].append((row["tokens"] / 1e6, row["mean"]))
+            size = (re.findall(r"train:(\d+)", row["trial"]) or ["8192"])[0]
+            case = "cased" if "--cased" in words else "uncased"
+            curves[f"tiny, {case} vocabulary of {int(size):,}"].append((row["tokens"] / 1e6, row["mean"]))
         else:
             levels["Google's fully trained BERT-Tiny"] = row["mean"]
         for label, level in levels.items():
