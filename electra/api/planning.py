@@ -21,7 +21,7 @@ from electra.config.schema import Precision
 from electra.hub.continuing import config_for
 from electra.planning import display
 from electra.requests.planning import PlanRequest, budget_of
-from electra.requests.unbuilt import unbuilt_corpus
+from electra.requests.unbuilt import preset_for, unbuilt_corpus
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ def plan(
         settings, precision=precision, machine=gpu, gpus=gpus, init_from=optional_name(init_from)
     )
     unbuilt = unbuilt_corpus(corpus_tokens, pages, wiki, list(map(Path, strings(data))))
+    preset = preset_for(optional_name(preset), unbuilt, asked.get("init_from"))
     request = replace(plan_request(preset, data, weights, asked, budget), unbuilt=unbuilt)
     planned, expected = request.plan_and_estimate(measure)
     text = display.plan_with_eta(planned, expected, explain)

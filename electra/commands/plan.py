@@ -4,10 +4,15 @@ import argparse
 import json
 from dataclasses import replace
 
-from electra.commands.options import add_planning_options, add_preset_argument, plan_request
+from electra.commands.options import (
+    add_planning_options,
+    add_preset_argument,
+    plan_request,
+    settings_of,
+)
 from electra.planning import display
 from electra.requests.planning import PlanRequest
-from electra.requests.unbuilt import unbuilt_corpus
+from electra.requests.unbuilt import preset_for, unbuilt_corpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     unbuilt = unbuilt_corpus(args.corpus_tokens, args.pages, args.wiki, args.data or ())
-    request = replace(plan_request(args, args.preset), unbuilt=unbuilt)
+    preset = preset_for(args.preset, unbuilt, settings_of(args).get("init_from"))
+    request = replace(plan_request(args, preset), unbuilt=unbuilt)
     print_plan(request, measured=args.measure, as_json=args.json, explain=args.explain)
 
 

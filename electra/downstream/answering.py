@@ -8,6 +8,7 @@ import numpy as np
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
+from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
 from electra.config.plan import FinetuneConfig, QAConfig
 from electra.data.examples import Examples
@@ -47,7 +48,8 @@ def training_data(options: TaskOptions, model: Pretrained) -> FinetuneData:
     if split.dev:
         dev = QuestionEvalSet.of([questions[n] for n in split.dev], path, task, vocabulary)
     train = _windows([questions[n] for n in split.train], path, task, vocabulary).examples
-    return FinetuneData(task, path, train, dev, test, EPOCHS, split.dev)
+    scored = fingerprint_of([(each.id, each.text) for each in dev.windows.questions]) if dev else ""
+    return FinetuneData(task, path, train, dev, test, EPOCHS, split.dev, scored)
 
 
 def scoring_data(

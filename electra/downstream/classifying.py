@@ -10,6 +10,7 @@ import numpy as np
 
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
+from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
 from electra.config.plan import FinetuneConfig
 from electra.data.examples import Examples, sentence_examples
@@ -58,7 +59,8 @@ def training_data(options: TaskOptions, model: Pretrained) -> FinetuneData:
     test = None
     if options.test:
         test = replace(_scored(options, task, model, options.test, read.layout), name="test")
-    return FinetuneData(task, whole.path, train, dev, test, read.epochs, split.dev)
+    scored = fingerprint_of([(each.texts, each.targets.tolist()) for each in sets.values()])
+    return FinetuneData(task, whole.path, train, dev, test, read.epochs, split.dev, scored)
 
 
 def scoring_data(

@@ -23,6 +23,8 @@ class FinetuneData:
     """The task's custom."""
     held_out: Sequence[int] = ()
     """The training file's examples that became the development set."""
+    dev_fingerprint: str = ""
+    """Of that set before it is tokenized, so that it is the same for every model."""
 
     def identity(self) -> dict[str, Any]:
         """What a resume must repeat."""

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from data_prep.common.console import warn
+from data_prep.manifest.schema import fingerprint_of
 from data_prep.vocab import Vocabulary
 from electra.config.plan import FinetuneConfig
 from electra.data.examples import NO_TARGET, Examples
@@ -49,7 +50,8 @@ def training_data(options: TaskOptions, model: Pretrained) -> FinetuneData:
     if split.dev:
         dev = TagEvalSet.of(whole.take(split.dev), task, vocabulary)
     _, train = _windows(whole.take(split.train), task, vocabulary)
-    return FinetuneData(task, whole.path, train, dev, test, EPOCHS, split.dev)
+    scored = fingerprint_of(dev.truth) if dev else ""
+    return FinetuneData(task, whole.path, train, dev, test, EPOCHS, split.dev, scored)
 
 
 def scoring_data(

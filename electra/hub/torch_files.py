@@ -6,6 +6,7 @@ Since PyTorch 1.6 these are the members of a zip archive. Before, they followed 
 
 import pickle
 import pickletools
+import sys
 import zipfile
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -134,8 +135,10 @@ def _unpickle(file: Any, path: Path) -> tuple[Any, dict[str, np.dtype]]:
 
 
 def _view(storage: np.ndarray, tensor: _Tensor) -> np.ndarray:
-    """NumPy refuses a view that reaches outside its buffer."""
-    size = storage.itemsize
+    """NumPy refuses a view that reaches outside its buffer, unless its own sums overflow."""
+    size, steps = storage.itemsize, zip(tensor.shape, tensor.strides, strict=True)
+    if sum(abs(n * stride) for n, stride in steps) > sys.maxsize // size:
+        raise ValueError("no storage is so large")
     strides = [size * stride for stride in tensor.strides]
     values = np.ndarray(tensor.shape, storage.dtype, storage.data, size * tensor.offset, strides)
     if values.size > storage.size:

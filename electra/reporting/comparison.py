@@ -10,8 +10,11 @@ def compare(snapshots: Sequence[Snapshot]) -> str:
     scored = [each for each in snapshots if each.scores and not each.has_diverged]
     if len(scored) < 2:
         return "Fewer than two of these runs have held-out scores to compare."
-    if len({view_of(each).subject() for each in scored}) > 1:
-        return "These runs are on different shards or tasks, so their scores do not compare."
+    if not set.intersection(*(view_of(each).subjects() for each in scored)):
+        return (
+            "These runs are on different shards, tasks or development sets, so their scores do not "
+            "compare."
+        )
     if len({view_of(each).scored_rows() for each in scored}) > 1:
         rows = "; ".join(f"{each.name} on {view_of(each).scored_rows()}" for each in scored)
         return (

@@ -28,14 +28,16 @@ class ScoresView:
         kind = "Fine-tuning" if self.snapshot.plan.fine_tuning else "Pretraining"
         return f"{kind} on {self.task_name}"
 
-    def subject(self) -> str:
-        """Runs with the same one have scores that compare."""
-        # Every task of a user's own has the same name.
-        examples = self.snapshot.run.request().get("development examples")
-        return f"custom {examples}" if self.task_name in ("custom", "tags") else self.task_name
+    def subjects(self) -> set[str]:
+        """Runs that have one in common were scored on the same data."""
+        run, name = self.snapshot.run, self.task_name
+        tokenized = run.request().get("development examples")
+        # An older run on a benchmark is taken to have had its usual development set.
+        read = run.dev_fingerprint() or (tokenized if name == "custom" else "usual")
+        return {f"{name} {tokenized}", f"{name} {read}"}
 
     def scored_rows(self) -> str:
-        """Which of the subject's held-out rows its scores are of."""
+        """Which of that data's held-out rows its scores are of."""
         return "all"
 
     def main_score(self) -> tuple[str, str]:
@@ -94,8 +96,8 @@ class ElectraView(ScoresView):
     def title(self) -> str:
         return f"Pretraining {self.snapshot.plan.preset}"
 
-    def subject(self) -> str:
-        return self.snapshot.run.request()["shards"]
+    def subjects(self) -> set[str]:
+        return {self.snapshot.run.request()["shards"]}
 
     def scored_rows(self) -> str:
         plan = self.snapshot.run.plan()

@@ -62,7 +62,8 @@ class FinetuneSetup:
         return self._plan
 
     def begin(self, run: Run) -> None:
-        run.begin_with(self.identity, self._model.vocabulary, arguments=self._request.arguments)
+        more = {"arguments": self._request.arguments, "dev_fingerprint": self._read.dev_fingerprint}
+        run.begin_with(self.identity, self._model.vocabulary, **more)
         if held_out := self._read.held_out:
             numbers = [index + 1 for index in held_out]
             run.write_files({"split.json": {"format_version": FORMAT_VERSION, "dev": numbers}})

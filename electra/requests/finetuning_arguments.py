@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from data_prep.common.errors import UserError, unknown_name
+from data_prep.vocab.model_files import is_hub_name
 from electra.config.plan import QAConfig
 from electra.config.presets import Settings
 from electra.config.schema import Config
@@ -20,7 +21,7 @@ from electra.downstream.planning import fine_tuning_config
 from electra.requests.finetuning import FinetuneRequest
 from electra.requests.planning import budget_of
 from electra.requests.training import TrainOptions
-from electra.runs.folder import Run, lasting_settings
+from electra.runs.folder import Run
 from electra.task_files import glue
 from electra.task_files.layout import Layout, read_label_names
 from electra.units import parse_amount, parse_count
@@ -55,7 +56,9 @@ def finetune_request(
     given = _given(arguments)
     task, config = task_options(given), task_config(given, settings)
     kept = given | {name: str(Path(given[name]).absolute()) for name in _PATHS if name in given}
-    kept["settings"] = {**settings, "init_from": lasting_settings(config)["init_from"]}
+    source = str(config.job.init_from)
+    source = source if is_hub_name(source) else str(Path(source).resolve())
+    kept["settings"] = {**settings, "init_from": source}
     at_random, baseline = bool(given.get("random_weights")), bool(given.get("baseline"))
     return FinetuneRequest(
         config, task, options, budget_of(given), at_random, baseline, kept, started

@@ -7,6 +7,7 @@ from typing import Any
 
 from data_prep.common.errors import UserError, quoted
 from data_prep.manifest.schema import fingerprint_of
+from data_prep.vocab.model_files import is_hub_name
 from electra.clock import command_start
 from electra.config import library
 from electra.config.hardware import Hardware
@@ -103,7 +104,7 @@ class ResumeSetup:
     def initial_weights(self, plan: Plan) -> Arrays:
         if plan.from_step is not None:
             raise _lost_start(self._run)
-        return starting_weights(plan, self.data, self.identity.get("init_from"))
+        return starting_weights(plan, self.data, _start_of(self._run))
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,15 @@ def _lost_start(run: Run) -> UserError:
     )
 
 
+def _start_of(run: Run) -> str | None:
+    """The request has a bare name on the Hub, such as bert-base-uncased, as a path."""
+    if not (stored := run.request().get("init_from")):
+        return None
+    typed = (run.settings() or {}).get("settings", {}).get("init_from")
+    is_bare = typed and "/" not in typed and is_hub_name(typed)
+    return typed if is_bare and not Path(stored).exists() else stored
+
+
 def _config_of(run: Run, changes: Mapping[str, Any]) -> Config:
     """The run's own settings. Its plan has all that decides what it learns."""
     for key in changes:
@@ -189,5 +199,5 @@ def _config_of(run: Run, changes: Mapping[str, Any]) -> Config:
         }
     # A general key, such as `micro_batch`, must win over the phases' own that were kept.
     changed = load_config("base", changes).asked
-    start = {"init_from": request["init_from"]} if "init_from" in request else {}
+    start = {"init_from": source} if (source := _start_of(run)) else {}
     return load_config(kept["extends"], kept["settings"] | start | changed, name)

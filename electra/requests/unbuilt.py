@@ -38,6 +38,11 @@ def unbuilt_corpus(
     return None if tokens is None else Unbuilt(tokens)
 
 
+def preset_for(preset: str | None, unbuilt: Unbuilt | None, init_from: object) -> str | None:
+    """A first look needs no preset. A model to start from has a size of its own."""
+    return "auto" if preset is None and unbuilt and not init_from else preset
+
+
 def _of_pages(pages: str, wiki: str) -> Unbuilt:
     if pages == "all" and wiki != ENGLISH:
         raise UserError(

@@ -182,6 +182,10 @@ class Run:
         """Those that a fine-tuning was started with."""
         return self._read("run.json").get("arguments")
 
+    def dev_fingerprint(self) -> str | None:
+        """Of a fine-tuning's development set, whatever the tokenizer. Older runs have none."""
+        return self._read("run.json").get("dev_fingerprint")
+
     def write_plan(self, plan: Plan, expected: Estimate) -> None:
         write_json(self.folder / "plan.json", display.plan_json(plan, expected))
 

@@ -19,6 +19,7 @@ from electra.config.presets import load_config
 from electra.data.dataset import Location
 from electra.data.loader import PretrainLoader
 from electra.planning.estimate import estimate
+from electra.requests.finetuning_arguments import finetune_request
 from electra.requests.planning import PlanRequest
 from electra.requests.pretraining import PretrainRequest
 from electra.requests.resuming import extend_request, resume_request
@@ -226,3 +227,16 @@ def test_a_fine_tuning_resumes_by_its_folder_from_anywhere(electra, monkeypatch)
     status, out, _ = electra("resume", "tuned")
     assert status == 0 and "Resuming from step 2 of 4" in out and "Finished 4 steps" in out
     assert "already complete" in electra("resume", "tuned")[1]
+
+
+def test_a_resume_finds_a_bare_name_on_the_hub_again():
+    start = {"init_from": "bert-base-uncased"}
+    tuning = finetune_request({"kind": "classify"}, start, TrainOptions(), 0.0)
+    assert tuning.arguments["settings"] == start
+
+    shutil.copytree(ROOT / "tests/fixtures/0.1.0-released/unfinished", "begun")
+    stored = json.loads((path := Path("begun/run.json")).read_text())
+    stored["request"]["init_from"] = str(Path("bert-base-uncased").resolve())
+    path.write_text(json.dumps(stored | {"config": {"extends": "tiny", "settings": start}}))
+    resumed = resume_request(Path("begun"), {}, (), TrainOptions(), 0.0)
+    assert resumed.config.job.init_from == "bert-base-uncased"

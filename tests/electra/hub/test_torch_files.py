@@ -100,6 +100,17 @@ def test_a_tensor_cannot_reach_past_its_storage():
         read_state_dict(PATH)
 
 
+def test_a_stride_that_overflows_is_refused():
+    class Strided:
+        def __reduce_ex__(self, protocol):
+            rebuild, (storage, offset, shape, _, *rest) = torch.ones(5).__reduce_ex__(protocol)
+            return rebuild, (storage, offset, shape, (2**60,), *rest)
+
+    save({"weight": Strided()}, True)
+    with pytest.raises(pickle.UnpicklingError):
+        read_state_dict(PATH)
+
+
 def test_a_pointer_of_git_lfs_is_named():
     save_model("model")
     Path("model/model.safetensors").unlink()

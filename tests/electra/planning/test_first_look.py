@@ -40,6 +40,10 @@ def test_the_formulas_give_the_plans_numbers(electra, budget):
     assert len(formulas) >= 4
 
 
+def test_a_first_look_needs_no_preset(electra):
+    assert planned(electra, "--pages 10000") == planned(electra, "auto --pages 10000")
+
+
 def test_more_pages_have_more_tokens_but_fewer_each():
     counts = [estimating.tokens_in_pages(10**power) for power in range(4, 8)]
     assert all(4 < later / earlier < 10 for earlier, later in pairwise(counts))
