@@ -6,6 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from data_prep.common.errors import UserError
 from electra.config.plan import FinetuneConfig, Plan
+from electra.data.examples import Examples
 from electra.hub.embedding_scale import at_ordinary_scale
 from electra.hub.pretrained import Pretrained, account
 from electra.model import layout
@@ -67,9 +68,13 @@ def _task_by_head(model: Pretrained) -> FinetuneConfig | None:
     return FinetuneConfig("custom", "labels", longest, labels if count > 1 else ())
 
 
-def task_weights(plan: Plan, model: Pretrained, at_random: bool) -> Arrays:
+def task_weights(
+    plan: Plan, model: Pretrained, at_random: bool, train: Examples | None = None
+) -> Arrays:
     """The model's encoder, and its head too if that is for the same labels."""
     weights = random_weights(registry.task_of(plan).weight_shapes(), plan.seed)
+    if train and plan.fine_tuning:
+        weights |= registry.head_class(plan.task).starting_values(plan.fine_tuning, train)
     if at_random:
         announce(f"Every weight is random, as asked. {model.name} gave its shape and vocabulary.")
         return weights

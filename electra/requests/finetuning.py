@@ -68,7 +68,7 @@ class FinetuneSetup:
             run.write_files({"split.json": {"format_version": FORMAT_VERSION, "dev": numbers}})
 
     def initial_weights(self, plan: Plan) -> Arrays:
-        return task_weights(plan, self._model, self._request.random_weights)
+        return task_weights(plan, self._model, self._request.random_weights, self._read.train)
 
     def conclude(self, run: Run, weights: Arrays, hardware: Hardware) -> dict[str, Any]:
         """Score the test set, once. Returns what the run's result gains."""

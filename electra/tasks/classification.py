@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from electra.config.plan import FinetuneConfig
+from electra.data.examples import Examples
 from electra.model import layout, noise
 from electra.model.encoder import Encoder
 from electra.runtime.loading import tf
@@ -59,6 +62,14 @@ class MultiLabelHead(ClassificationHead):
         truth = tf.reduce_max(tf.one_hot(ids, len(self.config.labels)), axis=2)
         errors = tf.nn.sigmoid_cross_entropy_with_logits(truth, self.predictions())
         return tf.reduce_mean(errors, axis=2)
+
+    @staticmethod
+    def starting_values(config: FinetuneConfig, train: Examples) -> dict[str, np.ndarray]:
+        """Each label's log-odds. From zero, the encoder spends itself on learning their rarity."""
+        ids = train.targets[train.targets >= 0].astype(int)
+        counts = np.bincount(ids, minlength=len(config.labels))
+        odds = (counts + 1) / (np.maximum(train.size - counts, 0) + 1)
+        return {"classifier.out_proj.bias": np.log(odds).astype(np.float32)}
 
     @staticmethod
     def export_config(config: FinetuneConfig) -> dict[str, Any]:

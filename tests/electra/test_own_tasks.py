@@ -118,11 +118,14 @@ def test_the_best_weights_outlast_a_resume_and_serve_everywhere(electra, model, 
 
 
 @pytest.mark.slow
-def test_several_labels_from_python_beside_a_baseline(model, capfd):
+def test_several_labels_from_python_beside_a_baseline(capfd):
+    save_model("model", "BertModel", num_hidden_layers=1, num_attention_heads=8)
+    capfd.readouterr()
     write_topics("topics.jsonl", 400)
     seen = []
     options = {"train": "topics.jsonl", "baseline": True, "out": "run", "quiet": True, **RECIPE}
-    run = api.finetune("classify", init_from=model, epochs=10, on_progress=seen.append, **options)
+    options |= {"learning_rate": 1.5e-3, "epochs": 20}
+    run = api.finetune("classify", init_from="model", on_progress=seen.append, **options)
     assert run.scores["micro_f1"] > 95 and "".join(capfd.readouterr()) == ""
     assert run.baseline_scores == api.Run("run/baseline").scores and seen[-1].done == run.step
     assert api.status(run).verdict[0]["question"] == "Did pretraining help?"

@@ -11,6 +11,7 @@ import numpy as np
 
 from electra.config.plan import FinetuneConfig
 from electra.config.schema import Recipe
+from electra.data.examples import Examples
 from electra.data.packing import Packed
 from electra.model import layout, noise
 from electra.model.encoder import Encoder
@@ -50,6 +51,11 @@ class Head(ABC):
     @abstractmethod
     def predictions(self) -> tf.Tensor:
         """`[rows, slots, numbers]`, in float32."""
+
+    @staticmethod
+    def starting_values(config: FinetuneConfig, train: Examples) -> dict[str, np.ndarray]:
+        """Those of a new head's weights that follow the training set."""
+        return {}
 
     @staticmethod
     def plain_outputs(encoder: Encoder, states: tf.Tensor) -> dict[str, tf.Tensor]:
