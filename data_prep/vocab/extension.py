@@ -53,7 +53,7 @@ def _extended(base: Vocabulary, words: Mapping[str, int], add: int) -> Vocabular
         raise UserError("Every word of the text is a token already. Use the vocabulary as it is.")
     if len(new) < add:
         warn(f"the text has only {len(new):,} words that are not tokens already.")
-    say(f"Added {len(new):,} tokens to the model's {len(base):,}: {', '.join(new[:8])}, …")
+    say(f"Added {len(new):,} tokens to the model's {len(base):,}, such as {', '.join(new[:5])}.")
     return replace(base, tokens=(*base.tokens, *new))
 
 

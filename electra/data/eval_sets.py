@@ -21,6 +21,7 @@ def eval_sets(folders: Sequence[Path], trained_on: Dataset, plan: Plan) -> tuple
             "--eval-data, or build those shards from at least two documents."
         )
     seq_len, sets = plan.scored_seq_len, list[EvalSet]()
+    names = {source.name for source in trained_on.sources()}
     for folder in dict.fromkeys(each.resolve() for each in folders):
         dataset = ShardDataset(open_shards(folder))
         if dataset.vocabulary() != trained_on.vocabulary() or not dataset.held_out_rows(seq_len):
@@ -30,8 +31,8 @@ def eval_sets(folders: Sequence[Path], trained_on: Dataset, plan: Plan) -> tuple
                 f"{seq_len}. Build it again, from at least two documents, with `data_prep build "
                 f"--vocab {vocabulary} --seq-len {seq_len}`."
             )
-        is_taken = folder.name in {each.name for each in (*trained_on.sources(), *sets)}
-        name = str(folder) if is_taken else folder.name
+        name = str(folder) if folder.name in names else folder.name
+        names.add(name)
         sets.append(EvalSet(name, str(dataset.location.folders[0]), dataset.fingerprint))
     return tuple(sets)
 

@@ -126,7 +126,8 @@ def _unpickle(file: Any, path: Path) -> tuple[Any, dict[str, np.dtype]]:
     start = file.tell()
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
         # The unpickler makes room for every slot up to the one that a PUT names.
-        if count > MOST_OPCODES or (opcode.name.endswith("PUT") and argument > MOST_OPCODES):
+        slot = argument if opcode.name.endswith("PUT") else 0
+        if max(count, slot or 0) > MOST_OPCODES:
             raise ValueError("no state dictionary is so large")
     file.seek(start)
     unpickler = _Unpickler(file, path)

@@ -89,9 +89,7 @@ def test_the_summary_loss_is_a_cross_entropy_over_each_rows_first_text():
         ("ElectraForPreTraining", "seed=1", False),
     ],
 )
-def test_the_generator_is_the_model_shared_or_not(
-    architecture, setting, shares, shards
-):
+def test_the_generator_is_the_model_shared_or_not(architecture, setting, shares, shards):
     model = save_model("model", architecture, shards.vocabulary()).base_model
     plan, ours = started_from("model", shards, **dict([setting.split("=")]))
     assert plan.recipe_settings.shared_encoder == shares
