@@ -27,6 +27,8 @@ VOCABULARY_BIAS = "generator_lm_head.bias"
 GENERATOR_WORD_EMBEDDINGS = f"generator.{WORD_EMBEDDINGS}"
 MATCH_HEAD = "match_predictions"
 """The discriminator's head for the match loss. No export holds it."""
+SUMMARY_HEAD = "summary_predictions"
+"""The generator's head for the summary loss. No export holds it either."""
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 
@@ -85,6 +87,8 @@ def stored_shapes(model: Model, vocab_size: int, recipe: Recipe) -> Shapes:
         **dense_shapes("discriminator_predictions.dense", discriminator.width, discriminator.width),
         **dense_shapes("discriminator_predictions.dense_prediction", discriminator.width, 1),
     }
+    if recipe.summary_weight:
+        generator_shapes |= dense_shapes(SUMMARY_HEAD, generator.width, generator.embedding_size)
     if recipe.match_weight:
         discriminator_shapes |= dense_shapes(MATCH_HEAD, discriminator.width, 1)
     return {
@@ -117,7 +121,7 @@ def split_by_network(
 
 
 def is_exported(stored_name: str) -> bool:
-    return stored_name.split(".")[1] != MATCH_HEAD
+    return stored_name.split(".")[1] not in (MATCH_HEAD, SUMMARY_HEAD)
 
 
 def _embedding_shapes(network: Network) -> Shapes:

@@ -16,7 +16,7 @@ from electra.model.vocabulary_head import predict_tokens, tied
 from electra.runtime.loading import tf
 from electra.tasks.pretraining.matching import match_loss
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
-from electra.tasks.pretraining.summary import summary_loss
+from electra.tasks.pretraining.summary import HEAD_RATE_GAINS, summary_loss
 
 
 class ElectraOutput(NamedTuple):
@@ -84,8 +84,8 @@ class ElectraLoss:
             metric_sums["match_loss"] = matching
             loss += weight * matching
         if weight := self.recipe.summary_weight:
-            states = token_states(generator, context[:: attention_mask.shape[1]])
-            bias = generator.weights[layout.VOCABULARY_BIAS]
+            states = generator.dense(layout.SUMMARY_HEAD, context[:: attention_mask.shape[1]])
+            bias = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
             metric_sums["summary_loss"] = summary_loss(states, to_score, bias, batch)
             loss += weight * metric_sums["summary_loss"]
         metric_sums |= {
@@ -106,7 +106,7 @@ class ElectraLoss:
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
     def lr_scales(self) -> Arrays:
-        return lr_scales(self.model, self.recipe)
+        return lr_scales(self.model, self.recipe) | HEAD_RATE_GAINS
 
     def encoders(self, stored: Weights) -> tuple[Encoder, Encoder]:
         weights = layout.split_by_network(stored, detach=tf.stop_gradient)

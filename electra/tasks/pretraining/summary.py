@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from electra.data.masking import Batch
+from electra.model import layout
 from electra.runtime.loading import tf
+
+HEAD_RATE_GAINS = {
+    f"generator.{layout.SUMMARY_HEAD}.{part}": np.array(4, np.float32)
+    for part in ("weight", "bias")
+}
+"""The head is new. It must learn quickly, or the trained encoder would bend to fit it."""
 
 
 def summary_loss(states: tf.Tensor, table: tf.Tensor, bias: tf.Tensor, batch: Batch) -> tf.Tensor:

@@ -43,7 +43,7 @@ def test_both_networks_start_as_the_bert_and_no_weight_is_listed_twice(shards, c
     bias = bert.cls.predictions.bias.detach()
     np.testing.assert_array_equal(ours["generator"][layout.VOCABULARY_BIAS], bias)
     _, new, unused, generator = capsys.readouterr().out.splitlines()
-    assert "generator" not in new and "with its masked-LM head" in generator
+    assert "lm_head" not in new and "encoder" not in new and "with its masked-LM head" in generator
     assert unused == "Not used: cls.seq_relationship, electra.pooler.dense."
 
 
