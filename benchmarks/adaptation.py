@@ -28,10 +28,13 @@ def main() -> None:
     parser.add_argument("trials", nargs="+")
     parser.add_argument("--seq-len", type=int, default=32, help="most of its sentences fit in 32")
     parser.add_argument("--seeds", type=int, default=3, help="of the fine-tuning")
+    parser.add_argument("--rates", default="1e-4,3e-4,1e-3", help="that the fine-tuning tries")
     args = parser.parse_args()
 
     def report(trial: str, model: Path | str) -> None:
-        accuracy = scores(args.data, model, args.seeds, "--tasks=sst2")["sst2"]
+        accuracy = scores(args.data, args.data / "data/few-shot", model, args, "--tasks=sst2")[
+            "sst2"
+        ]
         print(json.dumps({"trial": trial, "sst2": accuracy}), flush=True)
 
     task = args.data / "data/glue/SST-2"

@@ -1,7 +1,7 @@
 """What a run is worth downstream: pretrain, export, and fine-tune with Transformers alone.
 
     python benchmarks/transfer.py DATA WORK                 # every row of docs/recipes.md
-    python benchmarks/transfer.py DATA WORK --tokens 2e6 "" "match_weight=0" "--cased mask_prob=0.3"
+    python benchmarks/transfer.py DATA WORK -- "" "match_weight=0" "--cased --tokens=2e6"
 
 A trial is a quoted list of settings, as for `--set`, and of the options below; the empty one is
 the default recipe. Each prints a JSON line, which transfer_picture.py can draw. DATA holds
@@ -79,7 +79,8 @@ def main() -> None:
     parser.add_argument("--rates", default="1e-4,3e-4,1e-3", help="that the fine-tuning tries")
     parser.add_argument("--random", action="store_true", help="also score random weights")
     parser.add_argument("--own", action="store_true", help="also fine-tune with `electra finetune`")
-    common, trials = parser.parse_known_args()
+    end = [*sys.argv, "--"].index("--")
+    common, trials = parser.parse_args(sys.argv[1:end]), sys.argv[end + 1 :]
 
     for trial in trials or TABLE.read_text().splitlines():
         words = [str(common.data), str(common.work), *trial.split()]

@@ -29,7 +29,9 @@ def main() -> None:
         if "tokens" in row:
             size = (re.findall(r"train:(\d+)", row["trial"]) or ["8192"])[0]
             case = "cased" if "--cased" in words else "uncased"
-            curves[f"tiny, {case} vocabulary of {int(size):,}"].append((row["tokens"] / 1e6, row["mean"]))
+            curves[f"tiny, {case} vocabulary of {int(size):,}"].append(
+                (row["tokens"] / 1e6, row["mean"])
+            )
         else:
             levels["Google's fully trained BERT-Tiny"] = row["mean"]
         for label, level in levels.items():
