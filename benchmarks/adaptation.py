@@ -32,12 +32,10 @@ def main() -> None:
     args = parser.parse_args()
 
     def report(trial: str, model: Path | str) -> None:
-        accuracy = scores(args.data, args.data / "data/few-shot", model, args, "--tasks=sst2")[
-            "sst2"
-        ]
+        accuracy = scores(args.data, few_shot, model, args, "--tasks=sst2")["sst2"]
         print(json.dumps({"trial": trial, "sst2": accuracy}), flush=True)
 
-    task = args.data / "data/glue/SST-2"
+    task, few_shot = args.data / "data/glue/SST-2", args.data / "data/few-shot"
     shards = electra.build(
         task / "train.tsv",
         text_key="sentence",
