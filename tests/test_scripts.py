@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+import electra
+from data_prep.sample import SAMPLE_DUMP
 from electra.runs.folder import Run
 from tests.electra.support import MICRO_PRESET, ROOT, training_lines
 
@@ -69,14 +71,19 @@ def has_logged(run, step):
     ("kills", "first", "second"), [(3, 150, 0), pytest.param(50, 550, 550, marks=pytest.mark.slow)]
 )
 def test_a_run_killed_at_random_moments_ends_bit_for_bit_the_same(kills, first, second):
-    """Saves come every third step, so one is nearly always under way."""
+    """On a mixture. Saves come every third step, so one is nearly always under way."""
     steps, chance = first + second, random.Random(kills)
     Path("micro.toml").write_text(
-        f"{MICRO_PRESET}sample_corpus = true\nphase1.seq_len = 16\nphase2.seq_len = 32\n"
-        f"phase1.steps = {first}\nphase2.steps = {second}\nsave_every = 3\nlog_every = 1"
+        f"{MICRO_PRESET}phase1.steps = {first}\nphase2.steps = {second}\n"
+        "save_every = 3\nlog_every = 1"
     )
-    run(*LAUNCHER, "micro.toml", "--out", "unbroken")
-    command = [*LAUNCHER, "micro.toml", "--out", "killed"]
+    words = ["the", "water", "of", "in", "and"]
+    notes = [" ".join(chance.choices(words, k=50)) for _ in range(20)]
+    electra.build(SAMPLE_DUMP, out="wiki", vocab="train:300", seq_lens=[16, 32])
+    electra.build(iter(notes), out="notes", vocab="wiki/vocab.txt", seq_lens=[16, 32])
+    mixed = [*LAUNCHER, "micro.toml", "--data=wiki", "--data=notes", "--weights", "3", "1"]
+    run(*mixed, "--out", "unbroken")
+    command = [*mixed, "--out", "killed"]
     # The first of these falls between the phases, where there are two.
     moments = sorted([steps // 2, *chance.sample(range(1, steps - 50), kills - 1)])
     for step in moments:
