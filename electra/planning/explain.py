@@ -74,16 +74,18 @@ def _batch_size(phase: PhasePlan, settings: Phase) -> str:
     if phase.global_batch == settings.reference_batch:
         return f"{batch}, which is NVIDIA's"
     if phase.global_batch * phase.seq_len <= rules.SMALLEST_BATCH_TOKENS:
-        return f"{rules.SMALLEST_BATCH_TOKENS:,} tokens ÷ {phase.seq_len} = {batch}, the least"
+        return f"{rules.SMALLEST_BATCH_TOKENS:,} tokens ÷ {phase.seq_len} = {batch}, the minimum"
     full, tokens = rules.full_batch(settings, phase.seq_len), phase.tokens
     if phase.global_batch != rules.global_batch(settings, phase.seq_len, tokens / phase.seq_len):
         # Under --steps and --time, the batch was settled before the steps were.
         share = (phase.global_batch / full) ** (1 / rules.BATCH_EXPONENT)
         tokens = round(share * rules.reference_tokens(settings))
+    exact = round(full * (tokens / rules.reference_tokens(settings)) ** rules.BATCH_EXPONENT)
+    result = batch if exact == phase.global_batch else f"{exact:,}, rounded to {batch}"
     return (
         f"NVIDIA's × (planned tokens ÷ NVIDIA's tokens)^{rules.BATCH_EXPONENT} = {full:,} × "
         f"({amount(tokens)} ÷ {amount(rules.reference_tokens(settings))})^{rules.BATCH_EXPONENT} "
-        f"≈ {batch}"
+        f"≈ {result}"
     )
 
 
@@ -133,7 +135,7 @@ def _fitted_settings(plan: Plan, config: Config, full_share: float) -> Iterator[
             f"weight_decay = min({rules.LARGEST_WEIGHT_DECAY:g}, 1 ÷ (learning rate × steps in "
             f"{rules.PASSES_REMEMBERED} epochs)){', moved towards 0.01,' if is_blended else ''} ≈ "
             f"{recipe.weight_decay:g}, with {first.steps / first.passes:,.0f} steps an epoch. It "
-            "keeps repeated text from being learnt by heart."
+            "keeps the model from memorising repeated text."
         )
     if recipe.counted_tokens:
         counted_tokens = amount(min(recipe.counted_tokens, first.corpus_tokens))
@@ -142,7 +144,7 @@ def _fitted_settings(plan: Plan, config: Config, full_share: float) -> Iterator[
 
 def _why_left_out(settings: Phase, budget: Budget | None) -> str:
     if settings.steps == 0 or settings.passes == 0:
-        return "it is set to nothing"
+        return "it is set to 0 epochs or steps"
     if budget == Budget("steps", 1):
         return "there is only one step"
     return f"the shards have no longer sequences, such as of length {settings.reference_seq_len}"

@@ -33,10 +33,10 @@ def test_the_formulas_give_the_plans_numbers(electra, budget):
     )
     formulas = [line for line in plan["working"] if re.match(r"Phase \d: [sbl].* = .* = ", line)]
     for line in formulas:
-        sum_, result = re.split(" [=≈] ", line.removesuffix("."))[-2:]
+        sum_, result = re.split(" [=≈] ", line.removesuffix(".").split(", rounded")[0])[-2:]
         sum_ = re.sub(r"(?<=\d),(?=\d)", "", sum_).translate(str.maketrans("×÷", "*/"))
         value = eval(sum_.replace("^", "**").replace("M", "e6").replace("B", "e9"))
-        assert value == pytest.approx(float(result.replace(",", "")), rel=0.13) and line in shown
+        assert value == pytest.approx(float(result.replace(",", "")), rel=0.05) and line in shown
     assert len(formulas) >= 4
 
 
