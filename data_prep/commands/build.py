@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=Settings.seq_lens,
         metavar="L",
-        help="row lengths (default: 128 512)",
+        help="sequence lengths, in tokens (default: 128 512)",
     )
     parser.add_argument(
         "--held-out",
@@ -82,7 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=LIBRARIES,
         default=DEFAULT_LIBRARY,
         help="the library that workers split words with; the ids are the same (default: "
-        "%(default)s, where it is installed and the corpus is large enough to wait for TensorFlow)",
+        "%(default)s, where it is installed and the input is 16 MB or more)",
     )
 
 

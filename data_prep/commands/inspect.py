@@ -1,4 +1,4 @@
-"""Count the rows and tokens in a folder of shards, ours or NVIDIA's or Google's."""
+"""Count the sequences and tokens in a folder of shards, ours or NVIDIA's or Google's."""
 
 import argparse
 import json
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--show",
         type=up_to(MAX_SHOWN_ROWS),
         metavar="N",
-        help="print the first N rows of each set as text",
+        help="print the first N sequences of each set as text",
     )
     parser.add_argument(
         "--dropped",

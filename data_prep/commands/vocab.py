@@ -1,4 +1,4 @@
-"""Train a WordPiece vocabulary, or add to a model's: the same bytes every time."""
+"""Train a WordPiece vocabulary, or add to a model's. The same text gives the same file."""
 
 import argparse
 from pathlib import Path

@@ -33,7 +33,7 @@ def _as_text(findings: list[Finding]) -> str:
     if "fatal" in states:
         summary = "Training cannot start until the lines marked !! are mended."
     elif "problem" in states:
-        summary = "Training can start, but mend the lines marked !!."
+        summary = "Training can start, but fix the lines marked !!."
     else:
         summary = "Ready to train." + (" Lines marked -- are optional." * ("optional" in states))
     return "\n".join([*lines, "", summary])

@@ -13,9 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a folder written by `pretrain`")
     add_data_options(parser, "the run's")
     parser.add_argument(
-        "--seq-len", metavar="N", help="of the rows to score (default: the shortest)"
+        "--seq-len", metavar="N", help="the sequence length to score (default: the shortest)"
     )
-    parser.add_argument("--rows", metavar="N", help="score at most this many (default: all)")
+    parser.add_argument(
+        "--rows", metavar="N", help="score at most this many sequences (default: all)"
+    )
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
 
 

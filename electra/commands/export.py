@@ -7,7 +7,9 @@ from electra.requests.exporting import export_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="of `pretrain` or `finetune`")
+    parser.add_argument(
+        "run", type=Path, metavar="RUN", help="a folder written by `pretrain` or `finetune`"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: RUN/export")
     parser.add_argument(
         "--saved-model", action="store_true", help="add a TensorFlow SavedModel to each folder"

@@ -108,24 +108,52 @@ def _add_shared_options(
     add("--train", type=Path, metavar="FILE", help="the training set")
     add("--dev", type=Path, metavar="FILE", help="the development set, scored as training goes")
     add("--test", type=Path, metavar="FILE", help="a test set, scored once at the end")
-    add("--dev-share", metavar="SHARE", help=f"of --train, in place of --dev (default: {share})")
-    add("--split-seed", metavar="N", help="chooses that share, whatever --seed is (default: 0)")
+    add(
+        "--dev-share",
+        metavar="SHARE",
+        help=f"the share of --train to hold out where there is no --dev (default: {share})",
+    )
+    add(
+        "--split-seed",
+        metavar="N",
+        help="the seed of that split, independent of --seed (default: 0)",
+    )
     add("--seq-len", metavar="N", help=f"the most tokens in a sequence (default: {seq_len})")
     add("--eval-only", action="store_true", default=None, help="only score a fine-tuned model")
     add("--no-eval", action="store_true", default=None, help="use no development set")
 
     add = parser.add_argument_group("recipe").add_argument
-    add("--epochs", metavar="E", help=f"default: {epochs}")
-    add("--steps", metavar="S", help="updates, in place of epochs")
+    add("--epochs", metavar="E", help=f"passes over the training set (default: {epochs})")
+    add("--steps", metavar="S", help="weight updates, in place of --epochs")
     add("--batch-size", metavar="N", help="examples in an update, over all workers (default: 32)")
-    add("--learning-rate", metavar="RATE", help="the head's peak (default: by the model's width)")
-    add("--layer-decay", metavar="D", help="a layer's rate is D × the next one's (default: 0.8)")
-    add("--warmup-share", metavar="SHARE", help="of the steps (default: 0.1)")
-    add("--keep", choices=("best", "last"), help=f"which epoch's weights (default: {keep})")
+    add(
+        "--learning-rate",
+        metavar="RATE",
+        help="the head's peak learning rate (default: 1e-4 at width 768, more for narrower models)",
+    )
+    add(
+        "--layer-decay",
+        metavar="D",
+        help="each layer's learning rate is D × that of the layer above (default: 0.8)",
+    )
+    add(
+        "--warmup-share",
+        metavar="SHARE",
+        help="the share of the steps that are warm-up (default: 0.1)",
+    )
+    add(
+        "--keep",
+        choices=("best", "last"),
+        help=f"keep the weights of the best epoch, or of the last step (default: {keep})",
+    )
     add("--baseline", action="store_true", help="train random weights too, and compare the two")
-    add("--random-weights", action="store_true", help="take only the model's shape and vocabulary")
+    add(
+        "--random-weights",
+        action="store_true",
+        help="start from random weights, with the model's architecture and vocabulary",
+    )
     add_setting_options(parser, "such as dropout=0, weight_decay=0 or micro_batch=4")
-    parser.add_argument("--gpus", metavar="N", help="use up to this many (default: 1)")
+    parser.add_argument("--gpus", metavar="N", help="use up to this many GPUs (default: 1)")
     add_training_options(parser)
 
 
@@ -139,20 +167,35 @@ def _add_column_options(
     add = group.add_argument
     add("--text-columns", nargs="+", metavar="NAME", help=texts)
     add("--label-column", nargs="+", metavar="NAME", help=labels)
-    add("--label-names", type=Path, metavar="FILE", help="a name on each line, for ids 0, 1, ...")
-    add("--missing-labels", nargs="*", metavar="LABEL", help="leave out the examples with these")
+    add(
+        "--label-names",
+        type=Path,
+        metavar="FILE",
+        help="a file that names the label ids 0, 1, ..., one on each line",
+    )
+    add(
+        "--missing-labels",
+        nargs="*",
+        metavar="LABEL",
+        help="labels that mean no label: their examples are left out",
+    )
     return group
 
 
 def _add_text_options(parser: argparse.ArgumentParser) -> None:
-    texts, labels = "one, or two for a pair", "one, or a column of 0 and 1 for each label"
+    texts = "the column of texts, or two columns for pairs"
+    labels = "the column of labels, or a column of 0 and 1 for each label"
     add, either = (
         _add_column_options(parser, texts, labels).add_argument,
         argparse.BooleanOptionalAction,
     )
-    add("--regression", action=either, help="the labels are scores")
+    add("--regression", action=either, help="the labels are numbers to predict, and not classes")
     add("--multi-label", action=either, help="a text may have any number of labels")
-    add("--threshold", metavar="P", help="of several labels, give those this likely (default: 0.5)")
+    add(
+        "--threshold",
+        metavar="P",
+        help="multi-label: predict each label with at least this probability (default: 0.5)",
+    )
 
 
 def _add_classify_options(parser: argparse.ArgumentParser) -> None:
@@ -162,11 +205,13 @@ def _add_classify_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_tag_options(parser: argparse.ArgumentParser) -> None:
     _add_shared_options(parser, "tags")
-    _add_column_options(parser, "the words", "the tags, such as ner_tags, or upos in CoNLL-U")
+    _add_column_options(
+        parser, "the column of words", "the column of tags, such as ner_tags, or upos in CoNLL-U"
+    )
 
 
 def _add_glue_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--task", help=f"{', '.join(glue.TASKS)}; leave it out for your own")
+    parser.add_argument("--task", help=f"{', '.join(glue.TASKS)}; leave it out for your own files")
     _add_shared_options(parser, "glue", "3, or 10 for RTE and STS-B")
     _add_text_options(parser)
 
@@ -175,14 +220,23 @@ def _add_squad_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", nargs="*", metavar="WORD", help="NVIDIA's run_squad.sh arguments")
     _add_shared_options(parser, "squad", str(answering.EPOCHS), QUESTION_LENGTH)
     add, default = parser.add_argument_group("answers").add_argument, QAConfig()
-    add("--squad-version", choices=("1.1", "2.0"), help="2.0 may abstain (default: as the data)")
-    add("--joint-head", action="store_true", default=None, help="NVIDIA's, not Transformers'")
+    add(
+        "--squad-version",
+        choices=("1.1", "2.0"),
+        help="with 2.0, a question may have no answer (default: detected from the data)",
+    )
+    add(
+        "--joint-head",
+        action="store_true",
+        default=None,
+        help="use NVIDIA's span head, in which the end depends on the start",
+    )
     meanings = {
         "doc_stride": "the most tokens from one window's start to the next",
         "max_query_length": "the most tokens in a question",
         "max_answer_length": "the most tokens in an answer",
         "n_best": "answers kept for each question",
-        "beam": "starts that the joint head tries",
+        "beam": "start positions that --joint-head tries",
         "null_threshold": "abstain where the no-answer score is over this",
     }
     for key, meaning in meanings.items():

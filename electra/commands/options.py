@@ -104,9 +104,9 @@ def add_planning_options(parser: argparse.ArgumentParser) -> None:
         parser, "any key of a preset, such as global_batch=256 or phase2.learning_rate=1e-4"
     )
     parser.add_argument(
-        "--gpu", dest="machine", metavar="CARD", help="plan for this card, such as h100"
+        "--gpu", dest="machine", metavar="CARD", help="plan for this GPU, such as h100, or for cpu"
     )
-    parser.add_argument("--gpus", metavar="N", help="plan for this many of them")
+    parser.add_argument("--gpus", metavar="N", help="plan for this many GPUs")
     add_budget_options(parser, "budget for the whole run (default: the preset's epochs)")
 
 
@@ -114,7 +114,7 @@ def add_budget_options(parser: argparse.ArgumentParser, title: str) -> None:
     budget = parser.add_argument_group(title)
     budget.add_argument("--epochs", metavar="E", help="passes over the corpus, such as 0.5 or 20")
     budget.add_argument("--tokens", metavar="T", help="tokens to train on, such as 5e6")
-    budget.add_argument("--steps", metavar="S", help="updates")
+    budget.add_argument("--steps", metavar="S", help="weight updates in all")
     budget.add_argument("--time", metavar="2h", help="wall time, from the command to its exit")
 
 
@@ -128,7 +128,9 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="start from a run, a Hugging Face folder or a name on the Hub",
     )
-    training.add_argument("--seed", metavar="N", help="for the weights, order, masks and dropout")
+    training.add_argument(
+        "--seed", metavar="N", help="the random seed of the weights, data order, masks and dropout"
+    )
     _add_launch_options(training)
 
 
@@ -146,7 +148,7 @@ def add_options_of_a_later_launch(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help=f"one of: {', '.join(sorted(MAY_CHANGE))}",
+        help=f"a setting that may change: {', '.join(sorted(MAY_CHANGE))}",
     )
     _add_launch_options(parser.add_argument_group("training"))
 

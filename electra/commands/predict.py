@@ -20,18 +20,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "model", metavar="MODEL", help="a run, a Hugging Face folder or a name on the Hub"
     )
     add = parser.add_argument_group("input").add_argument
-    add("texts", nargs="*", metavar="TEXT", help="for a model of pairs, each two are a pair")
-    add("--question", action="append", default=[], help="may be repeated")
+    add(
+        "texts",
+        nargs="*",
+        metavar="TEXT",
+        help="the texts; a model of pairs takes them two at a time",
+    )
+    add(
+        "--question",
+        action="append",
+        default=[],
+        help="a question about --context; may be repeated",
+    )
     add("--context", help="the passage that the questions are about")
     add("--file", type=Path, help="a text on each line, or any file that `finetune` reads")
-    add("--text-columns", nargs="+", default=(), metavar="NAME", help="default: as in training")
-    add("--id-column", metavar="NAME", help="copied to the output (default: id, idx or the like)")
-    add("--pairs", action="store_true", help="pair the texts, for a model that does not say")
+    add(
+        "--text-columns",
+        nargs="+",
+        default=(),
+        metavar="NAME",
+        help="the columns of --file to read (default: as in training)",
+    )
+    add(
+        "--id-column",
+        metavar="NAME",
+        help="a column to copy to the output (default: id, idx or the like)",
+    )
+    add(
+        "--pairs",
+        action="store_true",
+        help="take the texts two at a time, if the model does not record that it needs pairs",
+    )
 
     add = (output := parser.add_argument_group("output")).add_argument
-    add("--out", type=Path, metavar="FILE", help="default: standard output")
-    add("--threshold", type=float, metavar="P", help="of several labels, give those this likely")
-    add("--null-threshold", type=float, metavar="X", help="abstain over this no-answer score")
+    add("--out", type=Path, metavar="FILE", help="where to write (default: standard output)")
+    add(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="multi-label: predict each label with at least this probability",
+    )
+    add(
+        "--null-threshold",
+        type=float,
+        metavar="X",
+        help="give no answer where the no-answer score is over this",
+    )
     add("--top", default="5", metavar="N", help="tokens to show for a mask (default: 5)")
     add = output.add_mutually_exclusive_group().add_argument
     add("--format", choices=get_args(Format), help="default: by the suffix of --out, else text")
