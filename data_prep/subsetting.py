@@ -157,7 +157,7 @@ def _summarize(request: Request, sieve: Sieve, written: int) -> None:
     for warning in unread_text(", ".join(request.sources), sieve.wikitext, sieve.namespaces):
         warn(warning)
     if unreadable := sieve.skipped[MALFORMED] + sieve.skipped[NOT_UTF8]:
-        warn(f"{unreadable:,} of the pages are not well-formed UTF-8 XML. Get a sound copy.")
+        warn(f"{unreadable:,} of the pages are not well-formed UTF-8 XML. Get an intact copy.")
     if written == request.count:
         return
     if failed := sieve.failed_titles():

@@ -101,7 +101,7 @@ def _json_values(text: str, name: str) -> Iterator[object]:
             value, end = decoder.raw_decode(text, gap.end())
         except (json.JSONDecodeError, RecursionError) as error:
             line = getattr(error, "lineno", None) or text.count("\n", 0, gap.end()) + 1
-            raise UserError(f"Line {line:,} of {name} is not valid JSON. Mend it.") from None
+            raise UserError(f"Line {line:,} of {name} is not valid JSON. Fix it.") from None
         yield value
 
 

@@ -20,7 +20,7 @@ def as_user_error(error: UserError | OSError) -> UserError:
     if isinstance(error, FileNotFoundError) and _current_folder_is_gone():
         return UserError("The current folder has been deleted. Change to one that exists, with cd.")
     where = f"{error.filename}: " if error.filename else ""
-    fix = "Make room there, or write elsewhere," if error.errno in _NO_ROOM else "Mend that"
+    fix = "Make room there, or write elsewhere," if error.errno in _NO_ROOM else "Fix that"
     return UserError(f"{where}{error.strerror or error}. {fix} and run the command again.")
 
 

@@ -139,7 +139,7 @@ def _faults(name: str, kind: str) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise UserError(f"{name} has text that is not UTF-8. Get a sound copy.") from None
+        raise UserError(f"{name} has text that is not UTF-8. Get an intact copy.") from None
     except (ArrowException, OSError, KeyError, MemoryError) as error:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise

@@ -82,7 +82,7 @@ class DelimitedReader(TableReader):
                         f"has {len(fields):,} field{'s' * (len(fields) != 1)}, "
                         f"but line {dialect.start} has {dialect.width:,}"
                     )
-                    raise self.error(source.name, number, problem, f"{_QUOTING}, or mend the row.")
+                    raise self.error(source.name, number, problem, f"{_QUOTING}, or fix the row.")
                 # Files that were joined with `cat` repeat their header.
                 elif len(header) < 2 or not _repeats(fields, header):
                     yield number, fields

@@ -166,7 +166,7 @@ class _Text:
         return self._first_line + self._window.count("\n", 0, at)
 
     def _invalid(self, at: int) -> UserError:
-        problem = "is not valid JSON. Mend it, or get a whole copy if the file is cut short."
+        problem = "is not valid JSON. Fix it, or get a whole copy if the file is cut short."
         return self._error(self._line(at), problem)
 
     def _error(self, line: int, problem: str) -> UserError:

@@ -14,7 +14,7 @@ from data_prep.readers.text import FILES
 from data_prep.sources import Source
 
 _OBJECT_ON_A_LINE = re.compile(rb'\{[ \t]*"[^"\n]*"[ \t]*:[^\n]*(?:\}[ \t]*\n|\Z)')
-_FIX = 'Each line must be an object such as {"text": "..."}. Mend the line, or delete it.'
+_FIX = 'Each line must be an object such as {"text": "..."}. Fix the line, or delete it.'
 
 
 class JsonLinesReader(LineReader):

@@ -89,7 +89,7 @@ def stated_settings(name: str, config: Json, tokenizer: Json) -> Stated:
     if not all(isinstance(each, bool | None) for each in (lowers, strips, splits)):
         raise UserError(
             f"In the tokenizer of {name}, do_lower_case, strip_accents and tokenize_chinese_chars "
-            f"must be true, false or null, without quotes. Mend its {CONFIG_FILE}."
+            f"must be true, false or null, without quotes. Fix its {CONFIG_FILE}."
         )
     rules = Rules(strips, bool(splits), found["cut_long_words"])
     return Stated(None if lowers is None else not lowers, rules)

@@ -112,7 +112,7 @@ class ShardDataset(Dataset):
             if each.split == TRAIN and each.tokens
         }
         if not by_length:
-            raise UserError(f"{self.name} holds no training rows. Give the folder above it.")
+            raise UserError(f"{self.name} holds no training text. Give the folder above it.")
         return CorpusStats(f"the shards in {self.name}", self.shards.vocab_size, by_length)
 
     def vocabulary(self) -> Vocabulary:
@@ -124,7 +124,7 @@ class ShardDataset(Dataset):
 
     def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
         if not (row_set := self.shards.row_set(seq_len, TRAIN)):
-            raise UserError(f"{self.name} has no rows of length {seq_len}. Build them again.")
+            raise UserError(f"{self.name} has no sequences of length {seq_len}. Build them again.")
         return ShuffledRows(UnchangedRows(self.shards, row_set, self._files), key)
 
     def held_out_rows(self, seq_len: int) -> Rows | None:

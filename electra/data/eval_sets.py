@@ -17,7 +17,7 @@ def eval_sets(folders: Sequence[Path], trained_on: Dataset, plan: Plan) -> tuple
         raise UserError(f"A run takes up to {MOST_SOURCES} --eval-data. Build some into one set.")
     if folders and not plan.evaluations:
         raise UserError(
-            f"{trained_on.name} has no held-out rows, so the run scores nothing. Leave out "
+            f"{trained_on.name} has no held-out text, so the run scores nothing. Leave out "
             "--eval-data, or build those shards from at least two documents."
         )
     seq_len, sets = plan.scored_seq_len, list[EvalSet]()
@@ -27,7 +27,7 @@ def eval_sets(folders: Sequence[Path], trained_on: Dataset, plan: Plan) -> tuple
         if dataset.vocabulary() != trained_on.vocabulary() or not dataset.held_out_rows(seq_len):
             vocabulary = quoted(trained_on.location.folders[0])
             raise UserError(
-                f"To be scored, {folder} needs the run's vocabulary, and held-out rows of length "
+                f"To be scored, {folder} needs the run's vocabulary, and held-out text at length "
                 f"{seq_len}. Build it again, from at least two documents, with `data_prep build "
                 f"--vocab {vocabulary} --seq-len {seq_len}`."
             )

@@ -55,7 +55,7 @@ class Mixture(Dataset):
         self._lengths = sorted(set.intersection(*map(set, self._counts)))
         if not self._lengths:
             raise UserError(
-                f"{_listed(datasets)} have no row length in common. Build them with one --seq-len."
+                f"{_listed(datasets)} share no sequence length. Build them with one --seq-len."
             )
         self._sizes = [counts[self._lengths[0]].tokens for counts in self._counts]
         amounts = weights or self._sizes
@@ -95,7 +95,7 @@ class Mixture(Dataset):
 
     def train_rows(self, seq_len: int, key: np.ndarray) -> RowStream:
         if seq_len not in self._lengths:
-            raise UserError(f"{self.name} do not all have rows of {seq_len}. Build them again.")
+            raise UserError(f"{self.name} do not all have length {seq_len}. Build them again.")
         streams = [
             source.dataset.train_rows(seq_len, hash_together(key, number))
             for number, source in enumerate(self._sources)

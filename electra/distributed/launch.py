@@ -64,7 +64,7 @@ def started_group(
 
     def check() -> None:
         if any(follower.poll() is not None for follower in followers):
-            raise UserError("A worker ended as it started. Mend the cause above, or use fewer.")
+            raise UserError("A worker ended as it started. Fix the cause above, or use fewer.")
 
     try:
         if gpus[0] is None:

@@ -33,7 +33,7 @@ class PredictRequest:
             if not isinstance(text, str):
                 raise UserError(f"The argument {text!r} is not a text. Give strings.")
             if not text.strip() or text != text.encode(errors="replace").decode():
-                raise UserError(f"The argument {text!r} is blank or is not UTF-8. Mend it.")
+                raise UserError(f"The argument {text!r} is blank or is not UTF-8. Fix it.")
 
     @property
     def asks(self) -> bool:

@@ -26,7 +26,7 @@ def learnt_task(model: Pretrained) -> FinetuneConfig | None:
         noted = TypeAdapter(FinetuneConfig).validate_python(stored) if stored else None
     except ValidationError:
         raise UserError(
-            f"The task or the labels in the config.json of {model.name} are damaged. Mend them."
+            f"The task or the labels in the config.json of {model.name} are damaged. Fix them."
         ) from None
     if not task:
         return None

@@ -156,7 +156,7 @@ def _network(name: str, config: Mapping[str, Any], vocabulary: Vocabulary) -> Ne
         try:
             return TypeAdapter(Count).validate_python(config.get(key, default))
         except ValidationError:
-            raise UserError(f"The config.json of {name} lacks a valid {key}. Mend it.") from None
+            raise UserError(f"The config.json of {name} lacks a valid {key}. Fix it.") from None
 
     width, heads, rows = size("hidden_size"), size("num_attention_heads"), size("vocab_size")
     fixed = {
@@ -173,7 +173,7 @@ def _network(name: str, config: Mapping[str, Any], vocabulary: Vocabulary) -> Ne
                 f"{name} has {key} {config[key]!r}, where ELECTRA has {value!r}. Use another."
             )
     if width % heads or size("num_hidden_layers") > MOST_LAYERS:
-        raise UserError(f"The config.json of {name} has impossible layers or heads. Mend it.")
+        raise UserError(f"The config.json of {name} has impossible layers or heads. Fix it.")
     spare = rows - len(vocabulary)
     if spare and not (0 < spare <= MOST_PADDING_ROWS and rows % 8 == 0):
         raise UserError(

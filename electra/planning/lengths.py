@@ -31,13 +31,13 @@ def phase_lengths(config: Config, corpus: CorpusStats) -> list[int | None]:
         if length not in available:
             wanted = " ".join(map(str, sorted({*available, *config.wanted_lengths})))
             raise UserError(
-                f"Phase {number} needs rows of length {length}, but {corpus.source} have length "
+                f"Phase {number} needs shards of length {length}, but {corpus.source} have length "
                 f"{' and '.join(map(str, available))}. Rebuild them with `data_prep build "
                 f"--seq-len {wanted}`, or use --set phase{number}.seq_len={fallback}."
             )
         if length > config.model.max_positions:
             raise UserError(
-                f"Phase {number} has rows of length {length}, but the model has "
+                f"Phase {number} has sequences of length {length}, but the model has "
                 f"{config.model.max_positions} positions. Leave the phase out with --set "
                 f"phase{number}.steps=0, or rebuild the shards with a shorter --seq-len. A model "
                 f"that starts from random weights may also have --set max_positions={length}."

@@ -94,7 +94,7 @@ def rows_in_memory(plan: Plan, phase: PhasePlan, hardware: Hardware, recompute: 
     if rows < 1:
         needed = memory_bytes(plan, phase, hardware, 1, recompute)
         raise UserError(
-            f"Even one row of length {phase.seq_len} needs about "
+            f"Even one sequence of length {phase.seq_len} needs about "
             f"{needed / 1e9:.1f} GB, and {hardware.device.name} "
             f"has {hardware.device.memory_gb:.1f} GB. Choose a smaller model or length."
         )

@@ -45,7 +45,7 @@ class EmbedRequest:
             raise UserError("Give either texts or --file.")
         for number, text in enumerate(self.texts or (), start=1):
             if not isinstance(text, str) or text != text.encode(errors="replace").decode():
-                raise UserError(f"Text {number} is {shown(text)}, not valid UTF-8 text. Mend it.")
+                raise UserError(f"Text {number} is {shown(text)}, not valid UTF-8 text. Fix it.")
         if not self.out:
             return
         check_output_file(self.out)

@@ -118,7 +118,7 @@ def explain(error: Exception) -> str:
         cure = f"This cuDNN has dropped the V100. Install an older: {pip_install(CUDNN_WITH_VOLTA)}"
     else:
         cure = (
-            "Mend what `electra doctor` says of the driver and CUDA. If those are in order, train "
+            "Fix what `electra doctor` says of the driver and CUDA. If those are in order, train "
             "with --set fused_attention=false, and ELECTRA_COMPILE_CACHE=off before the command."
         )
     return f"TensorFlow failed on the GPU: {first_line(error).rstrip('.')}. {cure}"

@@ -71,7 +71,7 @@ def _values(file: Lines) -> Iterator[tuple[int, Any]]:
         except ValueError as error:
             raise UserError(
                 f"Line {line} of {file.name} starts JSON that cannot be read: "
-                f"{str(error).partition(';')[0]}. Mend it."
+                f"{str(error).partition(';')[0]}. Fix it."
             ) from None
         yield line, value
     if in_array:
@@ -86,7 +86,7 @@ def _syntax_error(file: Lines, start: int, error: json.JSONDecodeError) -> UserE
     begun = f", in the value that starts on line {start}" if start != error.lineno else ""
     return UserError(
         f"Line {error.lineno} of {file.name} is not valid JSON at column {error.colno}{begun}: "
-        f"{error.msg.removesuffix(' at')}. Mend it, or get a whole copy if it was cut short."
+        f"{error.msg.removesuffix(' at')}. Fix it, or get a whole copy if it was cut short."
     )
 
 

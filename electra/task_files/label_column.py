@@ -93,7 +93,7 @@ class LabelColumn:
 
     def classes(self) -> tuple[str, ...]:
         if self.names:
-            expected = f"but only the ids 0 to {len(self.names) - 1} have names. Mend it."
+            expected = f"but only the ids 0 to {len(self.names) - 1} have names. Fix it."
             self.ids({label_key(name): 0 for name in self.names}, expected)
         return self.names or single.find_classes(self._flat, 0)
 
@@ -113,7 +113,7 @@ class LabelColumn:
             if len(labels) != 1:
                 raise UserError(
                     f"{self.table.where(row)} has {len(labels)} labels, where one is expected. "
-                    "Mend it, or train with --multi-label."
+                    "Fix it, or train with --multi-label."
                 )
 
     @cached_property

@@ -105,7 +105,7 @@ def _nested(table: Table, column: int) -> Iterator[_Entry]:
 def _objects(value: Any, path: str, table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     if not isinstance(value, list) or not all(isinstance(each, dict) for each in value):
         fault = "missing" if value is None else "not a list of objects"
-        raise UserError(f"{path} of {table.name} is {fault}. Mend it to SQuAD's layout.")
+        raise UserError(f"{path} of {table.name} is {fault}. Change it to SQuAD's layout.")
     return enumerate(value)
 
 
@@ -115,7 +115,7 @@ def _text(value: Any, what: str, where: str) -> str:
     if is_blank(value):
         raise UserError(f"{where} has no {what}. Fill it in, or delete the question.")
     if not isinstance(value, str) or not is_unicode(value):
-        raise UserError(f"{where} has the {what} {shown(value)}, which is not valid text. Mend it.")
+        raise UserError(f"{where} has the {what} {shown(value)}, which is not valid text. Fix it.")
     return value
 
 

@@ -100,12 +100,12 @@ def _read_glue_file(task: glue.GlueTask, path: Path) -> Sentences:
         for index in np.flatnonzero((scores < 0) | (scores > 5))[:1]:
             raise UserError(
                 f"{table.where(table.rows[index])} has the score {scores[index]:g}, but those of "
-                f"{task.title} are from 0 to 5. Mend it. GLUE's test files have no scores."
+                f"{task.title} are from 0 to 5. Fix it. GLUE's test files have no scores."
             )
         return Sentences(path, _texts(table, texts), scores)
     ids = {key: index for index, name in enumerate(task.labels) for key in (name, str(index))}
     choices = ", ".join(f"{index} or {name}" for index, name in enumerate(task.labels))
-    expected = f"but those of {task.title} are {choices}. Mend it. GLUE's test files have none."
+    expected = f"but those of {task.title} are {choices}. Fix it. GLUE's test files have none."
     return Sentences(path, _texts(table, texts), read_ids(table, label, ids, expected))
 
 
@@ -147,7 +147,7 @@ def read_own(train: Path, dev: Path | None, layout: Layout = AS_FOUND) -> Senten
         multi_label=column.has_several,
         label_names=column.names,
     )
-    unseen = f"which {table.name} lacks: it has {_some(labels)}. Mend it, or add examples of it."
+    unseen = f"which {table.name} lacks: it has {_some(labels)}. Fix it, or add examples of it."
     sets = {"": read_scored(dev, labels, layout, found, unseen)} if dev else {}
     return SentenceTask("custom", labels, own_metrics(labels), OWN_EPOCHS, training, sets, found)
 
@@ -179,7 +179,7 @@ def read_scored(
     )
     column = LabelColumn.of(choice, layout)
     column = column.without_missing(asked.missing_labels, ids)
-    unseen = unseen or f"but the model gives {_some(labels)}. Mend it."
+    unseen = unseen or f"but the model gives {_some(labels)}. Fix it."
     return _sentences(path, choice, column, labels, unseen)
 
 

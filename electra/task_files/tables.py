@@ -202,7 +202,7 @@ def _from_delimited(
             fix = "Put quotes around a text that holds the separator or a line break"
             raise UserError(
                 f"Line {line} of {file.name} has {len(fields)} field{'s' * (len(fields) != 1)}, "
-                f"but line {header_line} has {len(header)}. {fix}, or mend or delete the row."
+                f"but line {header_line} has {len(header)}. {fix}, or fix or delete the row."
             )
     if ragged:
         warn(f"{file.name}: {len(ragged)} broken rows are left out, the first on line {ragged[0]}.")

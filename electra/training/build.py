@@ -114,7 +114,7 @@ def _suiting_every_rank(expected: Estimate, group: ProcessGroup) -> Estimate:
     if on_cpu.any() and not on_cpu.all():
         ranks = ", ".join(map(str, np.flatnonzero(on_cpu)))
         raise UserError(
-            f"Some workers have a GPU, but these see none: {ranks}. Mend the driver and the CUDA "
+            f"Some workers have a GPU, but these see none: {ranks}. Fix the driver and the CUDA "
             "libraries on their hosts, or leave those hosts out."
         )
     oldest = group.all_gather(NEWEST_PRECISION_FIRST.index(expected.hardware.precision)).max()

@@ -102,7 +102,7 @@ def test_sets_that_cannot_be_mixed_are_refused_with_a_fix(electra, micro_preset,
     assert data_prep([*building, "16", "--vocab", "train:200"]) == 0
     advice = shlex.split(errors_of("own").split("`")[-2])
     assert data_prep([*building, "24", *advice]) == 0
-    assert "no row length in common" in errors_of("own")
+    assert "share no sequence length" in errors_of("own")
     assert data_prep([*building, "16", *advice]) == 0
     assert "error" not in errors_of("own")
 

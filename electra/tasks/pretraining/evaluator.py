@@ -64,7 +64,7 @@ class HeldOut:
         self.vocabulary = vocabulary = dataset.vocabulary()
         if not (rows := dataset.held_out_rows(seq_len)):
             raise UserError(
-                f"{dataset.name} has no held-out rows of length {seq_len}. Build shards from at "
+                f"{dataset.name} has no held-out text at length {seq_len}. Build shards from at "
                 f"least two documents with `data_prep build --seq-len {seq_len}`."
             )
         count = min(most_rows or len(rows), len(rows))
@@ -233,7 +233,7 @@ def evaluate_weights(
     """Score stored weights in float32, so that any machine gives the same figures."""
     if (seq_len := held_out[0].seq_len) > plan.model.max_positions:
         raise UserError(
-            f"The rows have length {seq_len}, but the model has "
+            f"The sequences have length {seq_len}, but the model has "
             f"{plan.model.max_positions} positions. Give a shorter --seq-len."
         )
     variables = {name: tf.Variable(values) for name, values in weights.items()}

@@ -75,7 +75,7 @@ def test_less_memory_lowers_the_micro_batch_and_says_so():
     plan, expected = planned("base", settings, memory_gb=8)
     notes = list(plan_warnings(plan, load_config("base", settings), expected))
     assert expected.micro_batches[0] < 100 and "4096 at length 128" in notes[0]
-    with pytest.raises(UserError, match="Even one row"):
+    with pytest.raises(UserError, match="Even one sequence"):
         planned("large", memory_gb=4)
 
 
