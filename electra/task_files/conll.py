@@ -29,6 +29,7 @@ _TAG_KEYS = frozenset(map(column_key, TAG_NAMES))
 _DOCUMENT_START = "-DOCSTART-"
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 """CoNLL-U's ids for a contraction, whose words follow it, and for an omitted word."""
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SAMPLE_LINES = 2_000
 _LONGEST_TYPICAL_SENTENCE = 60
 
@@ -45,6 +46,7 @@ def is_conll(file: Lines) -> bool:
         return True
     head = file.lines[:_SAMPLE_LINES]
     rows = [re.split(r"[,;]", line) if file.suffix == ".csv" else _fields(line) for line in head]
+    rows = [[field.strip('"') for field in row] for row in rows]
     words = [row for row in rows if width(row) and not row[0].startswith("#")]
     header = set(map(column_key, words[0])) if words else set()
     if is_json(file) or not words or {"text", "label"} <= header:
@@ -92,22 +94,32 @@ def read_conll(file: Lines) -> Conll:
 def _records(file: Lines) -> Iterator[Record]:
     """Every row, with no fields for one that ends a sentence."""
     head = [line for line in file.lines[:_SAMPLE_LINES] if line.strip()]
-    if file.suffix == ".csv" or not any(len(_fields(line)) > 1 for line in head[1:]):
+    tabbed = [line for line in head if "\t" in line]
+    is_csv = file.suffix == ".csv" or not any(len(_fields(line)) > 1 for line in head[1:])
+    if is_csv or _quotes_enclose(tabbed):
         last = 0
         for line, fields in split_records(file, _WORD_KEYS | _TAG_KEYS):
             if line > last + 1:
                 yield line - 1, []
             yield (last := line), fields[: width(fields)]
     else:
-        yield from enumerate(map(_fields, file.lines), start=1)
+        for line, text in enumerate(file.lines, start=1):
+            # Among tabs, `# newdoc` is a comment, and not a # with its tag.
+            is_comment = text.startswith("# ") and "\t" not in text and len(tabbed) > len(head) / 2
+            yield line, [text] if is_comment else _fields(text)
+
+
+def _quotes_enclose(lines: list[str]) -> bool:
+    """As pandas, R and Excel write them. In CoNLL itself, a quote is a word."""
+    fields = [field for line in lines for field in _fields(line) if '"' in field]
+    return any(each != '""' for each in fields) and all(map(_QUOTED.fullmatch, fields))
 
 
 def _fields(line: str) -> list[str]:
     """Only ASCII spaces part fields, since a no-break space can be a word."""
-    line = line.rstrip(" \t")
-    if "\t" in line:
-        return [field.strip(" ") for field in line.split("\t")]
-    return [field for field in line.split(" ") if field]
+    if "\t" in line and line.strip(" \t"):
+        return [field.strip(" ") for field in line.rstrip(" \t").split("\t")]
+    return [field for field in line.split(" ") if field.strip("\t")]
 
 
 def _without_comments(block: list[Record], columns: int) -> list[Record]:

@@ -14,7 +14,7 @@ from data_prep.common.errors import UserError
 from electra.task_files import labels as single
 from electra.task_files.columns import Choice
 from electra.task_files.labels import is_number, label_key, whole_number
-from electra.task_files.layout import Layout
+from electra.task_files.layout import Layout, named
 from electra.task_files.lines import shown
 from electra.task_files.lists import as_list
 from electra.task_files.tables import Row, Table
@@ -53,9 +53,7 @@ class LabelColumn:
             has_several = not layout.regression and _holds_several(table, column)
         labels = [_labels_in(table, row, column, has_several) for row in table.rows]
         names = tuple(table.class_names.get(name) or layout.label_names)
-        named = {str(number): each for number, each in enumerate(names)}
-        labels = [[named.get(label_key(x), x) for x in each] for each in _from_multi_hot(labels)]
-        return cls(table, name, labels, has_several, names)
+        return cls(table, name, named(_from_multi_hot(labels), names), has_several, names)
 
     def without_missing(
         self, asked: Sequence[str] | None, classes: Collection[str] | None
@@ -157,6 +155,9 @@ def _labels_in(table: Table, row: Row, column: int, has_several: bool) -> list[s
 
 
 def _parts(text: str) -> list[str]:
+    """Also of a printed tuple or set, of `[joy]`, and of PostgreSQL's `{joy,anger}`."""
+    if text[:1] + text[-1:] in ("[]", "()", "{}"):
+        return [part.strip().strip("'\"") for part in _SEPARATOR.split(text[1:-1].rstrip(", "))]
     return [part.strip() for part in _SEPARATOR.split(text)]
 
 

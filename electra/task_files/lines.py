@@ -53,7 +53,8 @@ def lines_of(source: Source) -> Lines:
 
     lines = []
     # Bytes split at CR and LF only. A string would also split at U+2028 inside a sentence.
-    for number, raw in enumerate(content.splitlines(), start=1):
+    # Python's csv on Windows ends a line with two CRs, and in CoNLL a blank line ends a sentence.
+    for number, raw in enumerate(content.replace(b"\r\r\n", b"\n").splitlines(), start=1):
         try:
             # Files that were joined with `cat` have a byte-order mark at each join.
             lines.append(raw.decode().removeprefix("\ufeff"))

@@ -12,7 +12,7 @@ from electra.task_files import glue
 from electra.task_files.columns import CONVENTIONAL, Choice, choose_columns, is_numbered
 from electra.task_files.label_column import LabelColumn
 from electra.task_files.labels import label_key, read_ids, read_scores
-from electra.task_files.layout import AS_FOUND, Layout
+from electra.task_files.layout import AS_FOUND, Layout, warn_if_shifted
 from electra.task_files.lines import shown
 from electra.task_files.tables import Table, read_file, read_table, untagged_table
 
@@ -125,6 +125,8 @@ def read_own(train: Path, dev: Path | None, layout: Layout = AS_FOUND) -> Senten
     column = LabelColumn.of(choice, layout)
     is_regression = column.holds_scores() if layout.regression is None else layout.regression
     column = column.without_missing(layout.missing_labels, () if is_regression else None)
+    if column.names == tuple(layout.label_names):
+        warn_if_shifted(train, column.labels, column.names)
     labels = () if is_regression else column.classes()
     training = _sentences(train, choice, column, labels, "")
     if not np.ptp(training.targets, axis=0).any():

@@ -12,8 +12,8 @@ from electra.task_files.arrow_rows import ArrowRows
 from electra.task_files.conll import CONLLU_COLUMNS, TAG_NAMES, WORD_NAMES, Conll, read_conll
 from electra.task_files.entities import OUTSIDE, marks_entities
 from electra.task_files.json_rows import is_json
-from electra.task_files.labels import MAX_CLASSES
-from electra.task_files.layout import AS_FOUND, Layout
+from electra.task_files.labels import MAX_CLASSES, is_number
+from electra.task_files.layout import AS_FOUND, Layout, named, warn_if_shifted
 from electra.task_files.lines import shown
 from electra.task_files.lists import as_list
 from electra.task_files.tables import File, Row, Table, parse_table, read_file
@@ -72,15 +72,21 @@ def read_tagged(path: Path, asked: Layout = AS_FOUND, trained: Layout = AS_FOUND
         f"{table.name}: {len(sentences):,} sentences, with words from column "
         f"{table.listing([words])} and tags from {table.listing([tags])}."
     )
-    named = {str(number): name for number, name in enumerate(names)}
     read = Tagged(
         path,
         [each for each, _ in sentences],
-        [[named.get(tag, tag) for tag in each] for _, each in sentences],
+        named((each for _, each in sentences), names),
         Layout((table.columns[words],), (column,), label_names=names),
     )
     counts = Counter(chain.from_iterable(read.tags))
-    if all(map(str.isdecimal, counts)):
+    if names and (bare := [tag for tag in counts if is_number(tag) and tag not in names]):
+        raise UserError(
+            f"{table.name} has the tag {bare[0]}, but only the ids 0 to {len(names) - 1} have "
+            "names. Mend it, or --label-names."
+        )
+    if trained == AS_FOUND and column not in table.class_names:
+        warn_if_shifted(path, read.tags, names)
+    if not names and all(map(is_number, counts)):
         warn(f"{table.name} has ids for tags, so no entities are scored. Give --label-names.")
     return read.spelt_as([tag for tag, _ in counts.most_common()])
 

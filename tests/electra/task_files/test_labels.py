@@ -44,6 +44,8 @@ def write_parquet(name, class_names=None, **columns):
         (in_json(SETS), {}),
         *((labelled(*map(joint.join, SETS)), {}) for joint in (",", "; ", "|")),
         (labelled(*map(repr, SETS)), {}),
+        (labelled(*(repr(tuple(each)) for each in SETS)), {}),
+        *((labelled(*(a + ",".join(each) + b for each in SETS)), {}) for a, b in ("[]", "{}")),
         (labelled(*(repr(each).replace(",", "") for each in SETS)), {}),
         (labelled("0,1", "1", "", "0,2", "0", "2"), {"label_names": "abc"}),
         (in_json([[int(x in each) for x in "abc"] for each in SETS]), {"label_names": "abc"}),
@@ -72,6 +74,13 @@ def test_several_labels_in_any_form(content, options):
 def test_a_comma_alone_makes_no_list(cells, labels):
     task = own(labelled(*cells))
     assert task.labels == labels and not task.layout.multi_label
+
+
+def test_label_names_are_a_plain_list_with_no_header(capsys):
+    for content in ('["a", "b"]', json.dumps({0: "a", 1: "b"}, indent=2), "a,b\n"):
+        assert "not a plain list" in refusal(read_label_names, write("names.txt", content))
+    own(labelled(0, 1, 0, 1), label_names=["name", "a", "b"])
+    assert "never has 'b', the last of --label-names" in capsys.readouterr().err
 
 
 def test_lists_of_one_label_are_classes_and_the_options_overrule():

@@ -1,5 +1,6 @@
 """Files with a tag for each word."""
 
+import csv
 import gzip
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from tests.electra.task_files.test_labels import write_parquet
 WORDS = [["#rain", "in", "New", "York", ","], ["#", "1", '"', "Zoë"], ["Go", "\xa0", "home"]]
 TAGS = [["O", "O", "B-LOC", "I-LOC", "O"], ["O", "O", "O", "B-PER"], ["O", "O", "O"]]
 PAIRS = [list(zip(*each, strict=True)) for each in zip(WORDS, TAGS, strict=True)]
+ROWS = [row for each in PAIRS for row in (*each, ("", ""))]
 LISTS = [("tokens", "ner_tags"), *zip(WORDS, TAGS, strict=True)]
 
 
@@ -34,6 +36,10 @@ SAVED = {
     "clean.conll": CLEAN,
     "spaces.txt": conll("{word}  {tag} "),
     "windows.txt": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "two_returns.txt": CLEAN.replace("\n", "\r\r\n"),
+    "pandas.tsv": as_csv(ROWS, delimiter="\t"),
+    "r.tsv": as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "short_comments.conll": conll(before="# id=7\n"),
     "utf16.tsv": CLEAN.encode("utf-16"),
     "packed.conll.gz": gzip.compress(CLEAN.encode(), mtime=0),
     "gaps.conll": "\n" + conll(gap="\t\n \n\n").rstrip("\n"),
@@ -41,7 +47,7 @@ SAVED = {
     "comments.iob2": conll("{n}\t{word}\t{tag}\t-", before="# sent_id = 1\n# text = a\n"),
     "header.tsv": "Export of May\n\nWord\tTag\n" + CLEAN,
     "case.conll": CLEAN.replace(",\tO", ",\to"),
-    "excel.csv": as_csv([row for each in PAIRS for row in (*each, ("", ""))], delimiter=";"),
+    "excel.csv": as_csv(ROWS, delimiter=";"),
     "kaggle.csv": as_csv(
         [("Sentence #", "Word", "Tag")]
         + [("" if n else f"S: {s}", *row) for s, e in enumerate(PAIRS) for n, row in enumerate(e)]
@@ -105,10 +111,22 @@ def test_ids_take_their_names_from_parquet_or_from_the_user(capsys):
     assert read_tagged(bare).tags == [["0", "1"]] and "--label-names" in capsys.readouterr().err
 
 
+def test_names_that_do_not_fit_the_ids_are_pointed_out(capsys):
+    path = write("a.jsonl", '{"tokens": ["a", "b", "c"], "tags": [0, 1.0, 2]}')
+    assert read_tagged(path, Layout(label_names="OXY")).tags == [["O", "X", "Y"]]
+    assert "warning" not in capsys.readouterr().err
+    assert "the tag 2, but only the ids 0 to 1" in refusal(
+        read_tagged, path, Layout(label_names="OX")
+    )
+    read_tagged(path, Layout(label_names=["tag", *"OXY"]))
+    assert "their first line, 'tag', names the id 0" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("a.conll", CLEAN + "word\n", "Line 15 of a.conll has 1 field"),
+        ("a.conll", CLEAN + "New York\t\n", "Line 15 of a.conll has 1 field"),
         ("a.conll", "a\nb\n\nc\n", "which column of a.conll holds the tags"),
         ("a.conll", "# only = a comment\n", "a.conll has no words"),
         ("a.jsonl", '{"tokens": ["a"], "tags": []}', "Line 1 of a.jsonl has 1 words and 0 tags"),
