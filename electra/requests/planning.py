@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data_prep.build import build, current_shards, ensure_shards, warn_if_stale
 from data_prep.common.console import warn
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, quoted
 from data_prep.folders import data_folder
 from data_prep.manifest import Manifest
 from data_prep.sample import SAMPLE_DUMP
@@ -96,7 +96,7 @@ class PlanRequest:
         if "vocab" in self.config.asked and shards.settings.get("vocab") != wanted:
             warn(
                 f"vocab={wanted} is for shards that are yet to be built, and {shards.folder} keeps "
-                f"its own. To change that, run `data_prep build --vocab {wanted}`."
+                f"its own. To change that, run `data_prep build --vocab {quoted(wanted)}`."
             )
         if self.nvidia:
             self.nvidia.check_patterns_name(shards)

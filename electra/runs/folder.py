@@ -69,7 +69,7 @@ def check_same_vocabulary(model: str, ours: Vocabulary, dataset: Dataset) -> Non
         raise UserError(
             f"{model} was trained with a vocabulary of {len(ours)} tokens ({ours.description}), "
             f"and {dataset.name} has another, of {len(theirs)} ({theirs.description}). Rebuild the "
-            f"shards with `data_prep build --vocab {model}{' --cased' if ours.cased else ''}`."
+            f"shards with `data_prep build --vocab {quoted(model)}{' --cased' * ours.cased}`."
         )
 
 
