@@ -7,6 +7,7 @@ import time
 from tqdm import tqdm
 
 from data_prep.common.console import SECONDS_BETWEEN_PLAIN_LINES, is_quiet
+from data_prep.common.errors import STANDARD_OUTPUT, writing_to
 
 SECONDS_BETWEEN_REDRAWS = 0.25
 
@@ -14,8 +15,9 @@ SECONDS_BETWEEN_REDRAWS = 0.25
 def announce(text: str) -> None:
     """Print a line, above the bar if there is one."""
     if not is_quiet():
-        tqdm.write(text, file=sys.stdout)
-        sys.stdout.flush()
+        with writing_to(STANDARD_OUTPUT):
+            tqdm.write(text, file=sys.stdout)
+            sys.stdout.flush()
 
 
 class ProgressBar:

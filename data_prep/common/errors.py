@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
+STANDARD_OUTPUT = "standard output"
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 

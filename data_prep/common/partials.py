@@ -20,11 +20,16 @@ def partial_file(path: Path) -> Iterator[Path]:
     """A name beside `path`. Its lock tells other commands that its writer is alive."""
     _remove_abandoned(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with _removed_on_signal(partial), lock(partial, f"Waiting to write {path}.", wait=True):
-        try:
-            yield partial
-        finally:
-            partial.unlink(missing_ok=True)
+    try:
+        with _removed_on_signal(partial), lock(partial, f"Waiting to write {path}.", wait=True):
+            try:
+                yield partial
+            finally:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        if str(error.filename) == str(partial):  # The user has never heard of that name.
+            error.filename = str(path)
+        raise
 
 
 def _remove_abandoned(path: Path) -> None:

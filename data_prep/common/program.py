@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from data_prep.common.console import say
-from data_prep.common.errors import UserError, as_user_error, writing_to
+from data_prep.common.errors import STANDARD_OUTPUT, UserError, as_user_error, writing_to
 
 # With these, a character that the locale lacks would end the command.
 _FAILING_HANDLERS = ("strict", "surrogateescape")
@@ -85,15 +85,21 @@ def exit_status() -> Iterator[Status]:
     status = Status()
     try:
         yield status
-        with writing_to("standard output"):
+        with writing_to(STANDARD_OUTPUT):
             sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader left, as `head` does. Python flushes once more at exit, which must not fail.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader left, as `head` does.
+        _drop_output()
         status.code = 128 + signal.SIGPIPE
     except (UserError, OSError) as error:
+        if isinstance(error, OSError) and error.filename == STANDARD_OUTPUT:
+            _drop_output()
         say(f"error: {as_user_error(error)}")
         status.code = 1
     except KeyboardInterrupt:
         say("Interrupted.")
         status.code = 128 + signal.SIGINT
+
+
+def _drop_output() -> None:
+    """Python flushes once more at exit, which must not fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,6 +6,7 @@ By default it is the mean of the last layer over the text's tokens, [CLS] and [S
 import argparse
 from pathlib import Path
 
+from data_prep.common.errors import STANDARD_OUTPUT, writing_to
 from data_prep.common.program import GATHERS
 from electra.downstream.embedding import POOLINGS, Embedder
 from electra.hub.pretrained import open_model
@@ -39,5 +40,6 @@ def run(args: argparse.Namespace) -> None:
     embedder = Embedder(open_model(args.model), args.layer, args.pooling, args.normalize)
     embedded = request.run(embedder)
     if not args.out:
-        for line in embedded.lines(args.json):
-            print(line)
+        with writing_to(STANDARD_OUTPUT):
+            for line in embedded.lines(args.json):
+                print(line)

@@ -8,6 +8,7 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
+from data_prep.common.errors import STANDARD_OUTPUT, writing_to
 from data_prep.common.program import GATHERS
 from electra.downstream.prediction_files import Format, run_predict
 from electra.downstream.predictions import PredictRequest
@@ -45,4 +46,5 @@ def run(args: argparse.Namespace) -> None:
     )
     _, text = run_predict(args.model, request, args.out, "json" if args.json else args.format)
     if not args.out:
-        print(text, end="")
+        with writing_to(STANDARD_OUTPUT):
+            print(text, end="")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from data_prep.common.errors import UserError
+from data_prep.common.errors import UserError, writing_to
 from data_prep.common.files import read_versioned_json, write_json
 from data_prep.manifest.schema import fingerprint_of
 from electra.config.schema import Config
@@ -59,9 +59,10 @@ def score_only(
     content = {"scores": result.scores, SPEED_KEY: speed}
     write_json(out / SCORES_FILE, {"format_version": FORMAT_VERSION, **content})
     Run(out).write_files(result.files)
-    logger = dllog.open_logger(out / "dllogger.log")
-    logger.log([], {**result.scores, SPEED_KEY: speed})
-    logger.flush()
+    with writing_to(log := Run(out).log):
+        logger = dllog.open_logger(log)
+        logger.log([], {**result.scores, SPEED_KEY: speed})
+        logger.flush()
     announce(f"{name} on the development set: {Task.scores_line(result.scores)}")
     announce(f"The predictions are in {out}")
     return result.scores

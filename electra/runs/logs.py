@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from data_prep.common.errors import writing_to
 from electra.runs import dllog
 from electra.runs.folder import Run
 from electra.runs.wandb_run import start_wandb
@@ -29,11 +30,12 @@ class Logs:
         self._wandb = start_wandb(run, step, parameters, wandb_project) if wandb_project else None
 
         self._logger = dllog.open_logger(run.log)
-        self._logger.log(dllog.PARAMETER, parameters)
-        if not step:
-            for metric, unit in UNITS.items():
-                self._logger.metadata(metric, {"unit": unit})
-        self._logger.flush()
+        with writing_to(self._path):
+            self._logger.log(dllog.PARAMETER, parameters)
+            if not step:
+                for metric, unit in UNITS.items():
+                    self._logger.metadata(metric, {"unit": unit})
+            self._logger.flush()
 
     def training(self, step: int, data: Mapping[str, float]) -> None:
         self._write([step], step, data)
@@ -55,17 +57,20 @@ class Logs:
             "final_loss": last.get("total_loss"),
             "e2e_train_time": seconds,
         }
-        self._logger.log([], last | totals)
-        self._logger.flush()
+        self._log([], last | totals)
 
     def close(self, has_failed: bool = False) -> None:
         if self._wandb:
             self._wandb.finish(exit_code=int(has_failed))
         self._board.close()
 
+    def _log(self, label: dllog.Step, data: Mapping[str, Any]) -> None:
+        with writing_to(self._path):
+            self._logger.log(label, data)
+            self._logger.flush()
+
     def _write(self, label: dllog.Step, step: int, data: Mapping[str, float]) -> None:
-        self._logger.log(label, data)
-        self._logger.flush()
+        self._log(label, data)
         self._board.add(step, data, time.time())
         if self._wandb:
             self._wandb.log({**data, "step": step})

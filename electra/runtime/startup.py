@@ -41,6 +41,11 @@ def gpu_errors_explained() -> Iterator[None]:
         yield
     except Exception as error:
         is_tensorflows = "tensorflow" in sys.modules and isinstance(error, tf.errors.OpError)
+        if is_tensorflows and "xla_compile_cache" in str(error):  # Its disk has filled up since.
+            raise UserError(
+                f"The compilation cache failed: {cuda.first_line(error)}. Make room there, or put "
+                "ELECTRA_COMPILE_CACHE=off before the command."
+            ) from None
         if is_tensorflows and tf.config.get_visible_devices("GPU"):
             raise UserError(cuda.explain(error)) from None
         raise

@@ -59,6 +59,15 @@ def test_a_full_disk_is_not_taken_for_a_full_device(monkeypatch):
         write_history(0, [1])
 
 
+def test_a_full_disk_names_the_log():
+    logs = Logs(Run(Path()), 0, {}, None)
+    Path("dllogger.log").unlink()
+    Path("dllogger.log").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=r"No space left on device.*dllogger\.log"):
+        logs.training(1, {"total_loss": 1.0})
+    logs.close()
+
+
 def test_nvidias_package_is_used_where_it_can_be_imported(monkeypatch):
     package = MagicMock()
     monkeypatch.setitem(sys.modules, "dllogger", package)
