@@ -86,7 +86,7 @@ def fine_tune(
 
 
 def beside_peer(args: argparse.Namespace) -> None:
-    options = "--init-from", MINILM, "--learning-rate", 2e-4, "--seed", args.seed
+    options = "--init-from", args.model, "--learning-rate", args.learning_rate, "--seed", args.seed
     options += "--precision", args.precision
     for task in args.tasks or BESIDE_PEER:
         for side in args.sides:
@@ -134,6 +134,8 @@ def main() -> None:
         question.add_argument("--sides", nargs="+", default=["ours", "Transformers"])
     tags.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     tags.add_argument("--epochs", type=int)
+    peer.add_argument("--model", default=MINILM)
+    peer.add_argument("--learning-rate", type=float, default=2e-4)
     peer.add_argument("--seed", type=int, default=1)
     peer.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
     pretraining.add_argument("run")

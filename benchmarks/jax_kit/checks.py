@@ -12,6 +12,7 @@ from training_step import peers, race
 from electra.bench.subprocesses import peak_resident_bytes
 from electra.data.dataset import Dataset
 from electra.data.loader import PretrainLoader
+from electra.model.init import initial_weights
 from electra.runtime.startup import DTYPES
 from electra.training.attention_cases import agree, random_inputs
 from jax_kit import rows
@@ -40,8 +41,15 @@ def check_attention(contents: Contents, precision: str) -> dict:
     return {"passed": agree(shapes, on_host, results[FUSED], results[PLAIN]), "seconds": seconds}
 
 
+def _new_trainer(training: Training, token_counts: np.ndarray) -> JaxTrainer:
+    """Without co-occurrence counts, which a check has no time for."""
+    plan = training.plan
+    weights = initial_weights(plan.model, plan.recipe_settings, token_counts, plan.seed)
+    return JaxTrainer(training, weights)
+
+
 def check_losses(kit: Path, contents: Contents, training: Training) -> dict:
-    trainer, plan = JaxTrainer(training, contents.token_counts), training.plan
+    trainer, plan = _new_trainer(training, contents.token_counts), training.plan
     loader, losses = PretrainLoader(plan, rows.KitDataset(kit, contents)), []
     for number in range(CHECKED_UPDATES):
         trainer.step(0, loader.batch(plan.phases[0], number), CHECKED_RATE)
@@ -68,7 +76,7 @@ class UnderJax(Contender):
     phase_index: int
 
     def build(self, example) -> Update:
-        trainer = JaxTrainer(self.training, np.ones(self.training.plan.vocab_size))
+        trainer = _new_trainer(self.training, np.ones(self.training.plan.vocab_size))
 
         def update(batch) -> None:
             trainer.step(self.phase_index, batch, RATE)

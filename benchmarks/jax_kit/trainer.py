@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jax.extend import backend
 
-from electra.model.init import initial_weights
 from electra.training.step_input import pack_input
 from jax_kit.contents import Program, Training
 
@@ -28,9 +27,8 @@ def compiled(text: str):
 
 
 class JaxTrainer:
-    def __init__(self, training: Training, token_counts: np.ndarray) -> None:
-        self.training, plan = training, training.plan
-        weights = initial_weights(plan.model, plan.recipe_settings, token_counts, plan.seed)
+    def __init__(self, training: Training, weights: dict[str, np.ndarray]) -> None:
+        self.training = training
         stacked = training.buckets.stack(weights, np.stack)
         self.restore(
             {f"weights/{name}": values for name, values in stacked.items()}

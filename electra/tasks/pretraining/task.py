@@ -8,10 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from electra.data.dataset import Dataset
-from electra.data.hashing import hash_together
 from electra.data.masking import mask_slots
 from electra.model import layout
-from electra.model.init import Arrays, initial_weights, with_word_vectors
+from electra.model.init import Arrays
 from electra.model.options import EncoderOptions
 from electra.runtime.loading import tf
 from electra.tasks.base import Evaluated, Export, Scores
@@ -24,6 +23,7 @@ from electra.tasks.pretraining.evaluator import (
     training_samples,
 )
 from electra.tasks.pretraining.loss import ElectraLoss
+from electra.tasks.pretraining.start import starting_weights
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
 
@@ -43,14 +43,7 @@ class Pretraining(PretrainTask):
         )
 
     def initial_weights(self, data: Dataset) -> Arrays:
-        plan = self.plan
-        weights = initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
-        first = plan.phases[0]
-        if count := min(plan.recipe_settings.counted_tokens // first.seq_len, first.corpus_rows):
-            rows = data.train_rows(first.seq_len, hash_together(plan.seed)).read(0, count)
-            # A damaged shard is the loader's to report.
-            return with_word_vectors(weights, rows.clip(max=plan.vocab_size - 1), plan.seed)
-        return weights
+        return starting_weights(self.plan, data)
 
     def head_flops(self, seq_len: int) -> float:
         generator, discriminator = self.networks().values()
