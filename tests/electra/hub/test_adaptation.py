@@ -135,7 +135,8 @@ def test_a_run_scores_the_untouched_bert_and_then_its_own_work(electra, shards):
     other = build([str(SAMPLE_DUMP)], out=Path("wiki"), vocab=vocab, seq_lens=[16], held_out=0.3)
     bert = save_model("bert", "BertForMaskedLM", shards.vocabulary(), num_hidden_layers=1)
     command = "pretrain", "--init-from=bert", "--data", shards.folder, "--eval-data=wiki"
-    status, out, _ = electra(*command, "--steps=3", "--set=global_batch=4", "--out=run")
+    options = "--steps=3", "--set=global_batch=4", "--precision=fp32", "--out=run"
+    status, out, _ = electra(*command, *options)
     assert status == 0 and "On wiki, the masked-LM loss" in out
 
     run = Run(Path("run"))

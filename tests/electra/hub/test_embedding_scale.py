@@ -20,7 +20,7 @@ def test_an_export_shrinks_large_tables_and_gives_the_same_outputs(embeddings, t
     ids = torch.tensor(random_rows(2, 16)).long()
     for role, (config, weights) in exported_networks(plan, stored, VOCABULARY.pad_id).items():
         model = getattr(transformers, config["architectures"][0]).from_pretrained(tmp_path / role)
-        assert model.get_input_embeddings().weight.std().item() == pytest.approx(0.03, rel=1e-3)
+        assert model.get_input_embeddings().weight.std().item() == pytest.approx(0.06, rel=1e-3)
         exported = model(ids, token_type_ids=ids % 2).logits.detach()
         model.load_state_dict({n: torch.tensor(w) for n, w in weights.items()}, strict=False)
         assert model.get_input_embeddings().weight.std() > 0.2

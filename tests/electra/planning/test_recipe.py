@@ -26,7 +26,9 @@ def test_no_setting_jumps_on_the_way_to_the_published_recipe():
     for key in numbers:
         values = [row[key] for row in rows]
         jump = max(abs(a - b) for a, b in pairwise(values))
-        assert jump <= 0.11 * (max(values) - min(values)), key
+        # The weight decay follows the batch size, whose rounding moves it by up to a quarter.
+        share = 0.25 if key == "weight_decay" else 0.11
+        assert jump <= share * (max(values) - min(values)), key
     assert len(numbers) > 10 and (plans[0].recipe, plans[-1].recipe) == ("reduced", "reference")
 
 
