@@ -16,6 +16,7 @@ BLENDED = (
     "decay_power",
     "warmup_share",
     "match_weight",
+    "match_temperature",
 )
 
 
