@@ -16,7 +16,10 @@ from electra.runtime.cuda import is_older_than
 from electra.runtime.loading import NEWEST_TENSORFLOW
 from tests.electra.support import MICRO_PRESET, ROOT, training_lines
 
-pytestmark = pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="it shows no StableHLO")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(is_older_than(NEWEST_TENSORFLOW), reason="it shows no StableHLO"),
+]
 
 ABSENT = "tensorflow|keras|pydantic|annotated_types|google_crc32c|backports|py7zr|plotly|.*electra"
 ABSENT += "|cmarkgfm|rensa"
@@ -84,7 +87,6 @@ def test_the_checks_pass_the_losses_and_report_that_a_cpu_has_no_cudnn(host):
         assert losses["passed"] and losses["losses"] != losses["in_float32"]
 
 
-@pytest.mark.slow
 def test_the_step_is_timed_beside_the_peer_and_the_model_is_scored(host):
     status, results = host("--parts", "time", "score", "--tasks", "pos", "--minutes", "60")
     assert status == 0 and results["transfer mean"] == results["transfer"]["pos"] > 20
