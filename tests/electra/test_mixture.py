@@ -128,6 +128,7 @@ def test_a_run_resumes_and_scores_each_source(electra, micro_preset, shards, oth
 @pytest.mark.slow
 def test_a_run_stopped_with_two_workers_ends_the_same_with_one(micro_preset, shards, other):
     data, asked = [shards.folder, other.folder], {"weights": [1, 1], "steps": 8}
+    asked["precision"] = "fp32"  # bfloat16 rounds differently with the workers.
     api.pretrain(micro_preset, data, out="broken", workers=2, stop_after=3, **asked)
     runs = [api.pretrain(micro_preset, data, out=out, **asked) for out in ("broken", "whole")]
     broken, whole = (Run(run.folder).trained().weights for run in runs)

@@ -199,6 +199,7 @@ def test_from_python_a_run_stops_resumes_and_is_extended_to_a_better_score(
     shards, micro_preset, capfd
 ):
     seen, options = [], {"settings": {"global_batch": 16}, "out": "run", "quiet": True}
+    options["precision"] = "fp32"
 
     def stop_at_step_10(update):
         if update.stage == "Training" and update.done == 10:
