@@ -13,7 +13,7 @@ from data_prep.common.cores import usable_cores
 from data_prep.common.files import atomic_write
 from electra.data.loader import PretrainLoader
 from electra.hub.export import export_networks
-from electra.tasks.pretraining.start import starting_weights
+from electra.tasks.pretraining.fresh_weights import fresh_weights
 from electra.training.schedule import lr_multiplier
 from jax_kit import rows
 from jax_kit.contents import Contents, Training
@@ -28,7 +28,7 @@ def train(
 ) -> dict | None:
     """From the last checkpoint. None if it stops, and saves, before the plan's end."""
     plan, data = training.plan, rows.KitDataset(kit, contents)
-    trainer = JaxTrainer(training, starting_weights(plan, data))
+    trainer = JaxTrainer(training, fresh_weights(plan, data))
     loader, checkpoint = PretrainLoader(plan, data), out / "checkpoint.safetensors"
     progress = {"step": 0, "seconds": 0.0, "total_loss": {}}
     if checkpoint.exists():

@@ -22,8 +22,8 @@ from electra.tasks.pretraining.evaluator import (
     planned_eval_sets,
     training_samples,
 )
+from electra.tasks.pretraining.fresh_weights import fresh_weights
 from electra.tasks.pretraining.loss import ElectraLoss
-from electra.tasks.pretraining.start import starting_weights
 
 ARCHITECTURES = {"generator": "ElectraForMaskedLM", "discriminator": "ElectraForPreTraining"}
 
@@ -43,7 +43,7 @@ class Pretraining(PretrainTask):
         )
 
     def initial_weights(self, data: Dataset) -> Arrays:
-        return starting_weights(self.plan, data)
+        return fresh_weights(self.plan, data)
 
     def head_flops(self, seq_len: int) -> float:
         generator, discriminator = self.networks().values()

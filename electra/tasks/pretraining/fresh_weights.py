@@ -1,4 +1,4 @@
-"""The weights that a run starts from, where they depend on its text. It needs no TensorFlow."""
+"""The weights of a run that starts from no model. Making them needs no TensorFlow."""
 
 from electra.config.plan import Plan
 from electra.data.dataset import Dataset
@@ -6,7 +6,7 @@ from electra.data.hashing import hash_together
 from electra.model.init import Arrays, initial_weights, with_word_vectors
 
 
-def starting_weights(plan: Plan, data: Dataset) -> Arrays:
+def fresh_weights(plan: Plan, data: Dataset) -> Arrays:
     weights = initial_weights(plan.model, plan.recipe_settings, data.token_counts(), plan.seed)
     first = plan.phases[0]
     if count := min(plan.recipe_settings.counted_tokens // first.seq_len, first.corpus_rows):
