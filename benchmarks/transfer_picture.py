@@ -12,6 +12,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+# The ablations and the other sizes are no points on `tiny`'s curves.
+LEFT_OUT = "optimizer=", "counted_tokens=", "match_weight=", "muon_rate=", "--preset="
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -23,7 +26,7 @@ def main() -> None:
     axes, curves = figure.subplots(), defaultdict(list)
     for row in map(json.loads, args.results.read_text().splitlines()):
         words = row["trial"].split()
-        if "--wolof" in words:
+        if "--wolof" in words or any(word.startswith(LEFT_OUT) for word in words):
             continue
         levels = {"Random weights": row["random"]["mean"]} if "random" in row else {}
         if "tokens" in row:
