@@ -68,6 +68,14 @@ def mounts(call):
     return {each["target"]: Path(each["source"]) for each in fields}
 
 
+def test_the_dockerfiles_python_fetches_the_default_vocabulary(monkeypatch):
+    fetched = []
+    monkeypatch.setattr("data_prep.vocab.loading.load_vocabulary", fetched.append)
+    dockerfile = (ROOT / "docker/Dockerfile").read_text()
+    exec(re.search(r"python -c '(from data_prep.*?)'", dockerfile)[1], {})
+    assert fetched == ["google-bert/bert-base-uncased"]
+
+
 def test_build_makes_nvidias_image_name_on_the_host_network_from_any_folder():
     call = docker_call("build.sh")
     assert values(call, "--tag") == ["electra"] and values(call, "--network") == ["host"]
