@@ -37,6 +37,9 @@ DETECTOR_WEIGHT = 0.5
 COUNTED_DEVIATION = 0.25
 """About where training takes a random table, so that the first updates do not erase the counts."""
 COUNTED_HEAD_GAIN = 0.2
+COUNTED_POSITION_GAIN, COUNTED_AIM_GAIN = 1.7, 1.5
+"""Counted words would drown the positions. Attention is then uniform, and a deep model collapses:
+all its tokens get the same state."""
 MOST_COUNTED_CHANNELS = 240
 """Further directions of the counts are mostly noise, and cost time."""
 
@@ -53,10 +56,13 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
         weights = random_weights(shapes, seed)
     else:
         weights = random_weights(shapes, seed, partial(_deviation, layers=model.layers))
-        _reserve_position_channels(weights)
+        loudness, aim = (
+            (COUNTED_POSITION_GAIN, COUNTED_AIM_GAIN) if recipe.counted_tokens else (1.0, 1.0)
+        )
+        _reserve_position_channels(weights, POSITION_AMPLITUDE * loudness)
         for role, network in layout.networks(model, vocab_size).items():
             matches = role == "discriminator" and recipe.match_weight > 0 and network.heads > 1
-            _aim_heads_at_neighbours(weights, role, network, network.heads - matches)
+            _aim_heads_at_neighbours(weights, role, network, network.heads - matches, aim)
             if matches:
                 _aim_last_head_at_equal_tokens(weights, role, network, seed)
                 _mark_matches(weights, role)
@@ -139,13 +145,13 @@ def _truncated_normal(
     return values.reshape(shape) * np.float32(deviation)
 
 
-def _reserve_position_channels(weights: Arrays) -> None:
+def _reserve_position_channels(weights: Arrays, amplitude: float) -> None:
     """The position table fills them, queries and keys read them, and all else passes them by."""
     for name, values in weights.items():
         if name.endswith(layout.POSITIONS):
             angles = np.outer(np.arange(len(values)), FREQUENCIES)
-            values[:, 0:POSITION_CHANNELS:2] = POSITION_AMPLITUDE * np.sin(angles)
-            values[:, 1:POSITION_CHANNELS:2] = POSITION_AMPLITUDE * np.cos(angles)
+            values[:, 0:POSITION_CHANNELS:2] = amplitude * np.sin(angles)
+            values[:, 1:POSITION_CHANNELS:2] = amplitude * np.cos(angles)
         elif name.endswith(f"{layout.PROJECTION}.weight"):
             values[_POSITION] = values[:, _POSITION] = 0
             values[_POSITION, _POSITION] = np.eye(POSITION_CHANNELS)
@@ -155,15 +161,17 @@ def _reserve_position_channels(weights: Arrays) -> None:
             values[:, _POSITION] = 0
 
 
-def _aim_heads_at_neighbours(weights: Arrays, role: str, network: Network, heads: int) -> None:
+def _aim_heads_at_neighbours(
+    weights: Arrays, role: str, network: Network, heads: int, gain: float
+) -> None:
     """Keys carry position t and queries t + offset, so a head's score peaks at that offset."""
     head_size = network.width // network.heads
     for index in range(network.layers):
         attention = f"{role}.{layout.layer_name(index)}.attention.self"
         for head, offset in enumerate(neighbour_offsets(index, heads)):
             block = slice(head * head_size, head * head_size + POSITION_CHANNELS), _POSITION
-            weights[f"{attention}.key.weight"][block] += _shift(0)
-            weights[f"{attention}.query.weight"][block] += _shift(offset)
+            weights[f"{attention}.key.weight"][block] += gain * _shift(0)
+            weights[f"{attention}.query.weight"][block] += gain * _shift(offset)
 
 
 def _aim_last_head_at_equal_tokens(weights: Arrays, role: str, network: Network, seed: int) -> None:

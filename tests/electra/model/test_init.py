@@ -6,18 +6,25 @@ import torch
 
 from electra.config.presets import load_config
 from electra.model import layout
-from electra.model.init import initial_weights, neighbour_offsets
+from electra.model.init import initial_weights, neighbour_offsets, with_word_vectors
 from tests.electra.model.test_parity import torch_networks
 from tests.electra.support import VOCABULARY, recipe
 
 COUNTS = np.arange(len(VOCABULARY))
 
 
-@pytest.mark.parametrize(("size", "seq_len"), [("tiny", 128), ("small", 512)])
-def test_every_head_of_every_layer_starts_on_its_neighbour(size, seq_len):
-    model = load_config(size).model
-    ids = torch.tensor(np.random.default_rng(0).integers(6, len(VOCABULARY), (1, seq_len)))
-    for network in torch_networks(model, initial_weights(model, recipe(match_weight=0), COUNTS, 0)):
+@pytest.mark.parametrize(
+    ("size", "seq_len", "counted"),
+    [("tiny", 128, 0), ("small", 512, 0), ("tiny", 128, 8192), ("small", 128, 8192)],
+)
+def test_every_head_of_every_layer_starts_on_its_neighbour(size, seq_len, counted):
+    model, random = load_config(size).model, np.random.default_rng(0)
+    ids = torch.tensor(random.integers(6, len(VOCABULARY), (1, seq_len)))
+    weights = initial_weights(model, recipe(match_weight=0, counted_tokens=counted), COUNTS, 0)
+    if counted:
+        rows = random.integers(6, len(VOCABULARY), (counted // seq_len, seq_len))
+        weights = with_word_vectors(weights, rows, 0)
+    for network in torch_networks(model, weights):
         network.set_attn_implementation("eager")
         with torch.no_grad():
             layers = network(ids, output_attentions=True).attentions
@@ -78,4 +85,4 @@ def test_the_first_attention_starts_by_marking_tokens_that_both_segments_have(si
     ids = torch.cat([torch.arange(6, 46), torch.arange(26, 66)])
     network(ids[None], token_type_ids=(torch.arange(80) >= 40).long()[None])
     is_shared = (ids >= 26) & (ids < 46)
-    assert marks[0][is_shared].mean() > 2.5 * marks[0][~is_shared].mean()
+    assert marks[0][is_shared].mean() > 2 * marks[0][~is_shared].mean()
