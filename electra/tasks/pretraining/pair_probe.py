@@ -30,6 +30,7 @@ def foreign_pairs(
     return foreign, halves
 
 
+@np.errstate(all="ignore")  # A diverged model's states overflow, and the run reports that itself.
 def pair_accuracy(
     shifts: np.ndarray,
     halves: np.ndarray,

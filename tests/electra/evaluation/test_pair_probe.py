@@ -27,3 +27,8 @@ def test_noise_scores_chance_and_a_common_direction_does_not(seed):
 @pytest.mark.parametrize("shifts", [np.zeros((0, 4)), np.ones((1, 4)), np.zeros((9, 4))])
 def test_no_evidence_is_chance(shifts):
     assert pair_accuracy(shifts, np.arange(len(shifts)) % 2 + 1) == 0.5
+
+
+@pytest.mark.filterwarnings("error")
+def test_states_that_overflow_score_chance_and_raise_no_warning():
+    assert pair_accuracy(np.full((4, 8), 1e30, np.float32), np.array([1, 1, 2, 2])) == 0.5
