@@ -77,7 +77,7 @@ class Recipe:
     shared_encoder: bool = False
     """Whether the two networks are one encoder with two heads."""
     summary_weight: NonNegative = 0.0
-    """Of the generator's loss for predicting a text's tokens from its [CLS]."""
+    """Of the loss for predicting a row's mean word embedding from its [CLS]."""
 
 
 @dataclass(frozen=True)

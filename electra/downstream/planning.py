@@ -60,6 +60,8 @@ def plan_fine_tuning(
         config.phases[0],
         model.network,
     )
+    if "dropout" not in config.asked and model.config.get("hidden_dropout_prob") == 0:
+        recipe = replace(recipe, dropout=0.0)
     batch = min(asked.global_batch or BATCH, train.size)
     packing = Packing(train, batch, config.job.seed)
     amount = budget.amount if budget.unit == "steps" else budget.amount * train.size / batch

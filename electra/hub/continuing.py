@@ -30,6 +30,7 @@ GENTLE_RECIPE = {
     "dropout": 0.1,
     "mask_prob": 0.15,
     "match_weight": 0.0,
+    "summary_weight": 0.0,
 }
 # Trained on detection alone, a BERT fine-tunes worse than before. So its one encoder serves both
 # heads, and learns mostly from the masks. benchmarks/adaptation.py has the trial.
@@ -37,12 +38,19 @@ BERT_RECIPE = GENTLE_RECIPE | {
     "shared_encoder": True,
     "embeddings": "shared",
     "disc_weight": 1.0,
-    "summary_weight": 1.0,
+    "summary_weight": 2.0,
     "dropout": 0.0,
     "mask_prob": 0.25,
 }
-GENTLE_RATE_GAIN, BERT_RATE_GAIN = 0.5, 1.25
-"""Times the model's fine-tuning rate."""
+
+
+def gentle_rate(width: int) -> float:
+    return 0.5 * fine_tuning_rate(width)
+
+
+def bert_rate(width: int) -> float:
+    """From the 1.5e-3 that won on a width of 128 to the 1e-4 that BERT-base was trained at."""
+    return float(f"{1e-4 * (768 / width) ** 1.5:.2g}")
 
 
 def config_for(preset: str | None, settings: Mapping[str, Any]) -> Config:
@@ -117,10 +125,9 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
     as_bert = replace(config.recipes["reduced"], **_unset(config, BERT_RECIPE))
     is_bert = model.config.get("model_type", "bert") == "bert"
     if is_bert and "generator_heads" in sizes and as_bert.shared_encoder and _can_share(as_bert):
-        recipe, gain = BERT_RECIPE, BERT_RATE_GAIN
+        recipe, rate = BERT_RECIPE, bert_rate(model.network.width)
     else:
-        recipe, gain = GENTLE_RECIPE, GENTLE_RATE_GAIN
-    rate = gain * fine_tuning_rate(model.network.width)
+        recipe, rate = GENTLE_RECIPE, gentle_rate(model.network.width)
     rates = _unset(config, {"adamw_rate": rate, "muon_rate": rate})
     chosen = _unset(config, recipe)
     return replace(

@@ -21,7 +21,7 @@ from electra.model.layout import Network
 from electra.tasks.registry import TASKS, task_of
 
 SAVED_MODEL = "saved_model"
-FINE_TUNING_DROPOUT = 0.1
+USUAL_DROPOUT = 0.1
 MARK = ".electra-export"
 """Tells a folder that an export may replace from somebody else's."""
 
@@ -35,9 +35,14 @@ def exported_networks(
     plan: Plan, stored: Mapping[str, np.ndarray], pad_id: int
 ) -> dict[str, Exported]:
     """By the name of each one's folder. A fine-tuned model is alone, and its name is empty."""
+    # Fine-tuning takes its dropout from here, and a network that never met any is thrown by it.
+    # A shared encoder was a BERT, which has.
+    recipe = plan.recipe_settings
+    dropout = USUAL_DROPOUT if recipe.shared_encoder else recipe.dropout
     return {
         name: Exported(
-            model_config(each.architecture, each.network, pad_id) | dict(each.config), each.weights
+            model_config(each.architecture, each.network, pad_id, dropout) | dict(each.config),
+            each.weights,
         )
         for name, each in task_of(plan).exports(stored).items()
     }
@@ -89,7 +94,9 @@ def _write_card(folder: Path, card: bytes) -> None:
     mark.write_text(sha256(card).hexdigest())
 
 
-def model_config(architecture: str, network: Network, pad_id: int) -> dict[str, Any]:
+def model_config(
+    architecture: str, network: Network, pad_id: int, dropout: float = USUAL_DROPOUT
+) -> dict[str, Any]:
     return {
         "architectures": [architecture],
         "model_type": "electra",
@@ -100,8 +107,8 @@ def model_config(architecture: str, network: Network, pad_id: int) -> dict[str, 
         "num_attention_heads": network.heads,
         "intermediate_size": layout.FEED_FORWARD_RATIO * network.width,
         "hidden_act": "gelu",
-        "hidden_dropout_prob": FINE_TUNING_DROPOUT,
-        "attention_probs_dropout_prob": FINE_TUNING_DROPOUT,
+        "hidden_dropout_prob": dropout,
+        "attention_probs_dropout_prob": dropout,
         "max_position_embeddings": network.max_positions,
         "type_vocab_size": layout.SEGMENTS,
         "layer_norm_eps": layout.LAYER_NORM_EPSILON,

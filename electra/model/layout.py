@@ -25,10 +25,8 @@ PROJECTION = "electra.embeddings_project"
 ATTENTION_PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
 VOCABULARY_BIAS = "generator_lm_head.bias"
 GENERATOR_WORD_EMBEDDINGS = f"generator.{WORD_EMBEDDINGS}"
-MATCH_HEAD = "match_predictions"
-"""The discriminator's head for the match loss. No export holds it."""
-SUMMARY_HEAD = "summary_predictions"
-"""The generator's head for the summary loss. No export holds it either."""
+MATCH_HEAD, SUMMARY_HEAD = "match_predictions", "summary_predictions"
+"""The discriminator's heads for the match and summary losses. No export holds them."""
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 
@@ -88,7 +86,9 @@ def stored_shapes(model: Model, vocab_size: int, recipe: Recipe) -> Shapes:
         **dense_shapes("discriminator_predictions.dense_prediction", discriminator.width, 1),
     }
     if recipe.summary_weight:
-        generator_shapes |= dense_shapes(SUMMARY_HEAD, generator.width, generator.embedding_size)
+        discriminator_shapes |= dense_shapes(
+            SUMMARY_HEAD, discriminator.width, model.embedding_size
+        )
     if recipe.match_weight:
         discriminator_shapes |= dense_shapes(MATCH_HEAD, discriminator.width, 1)
     return {

@@ -17,6 +17,7 @@ BLENDED = (
     "warmup_share",
     "match_weight",
     "match_temperature",
+    "summary_weight",
 )
 
 

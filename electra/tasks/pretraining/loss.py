@@ -16,7 +16,7 @@ from electra.model.vocabulary_head import predict_tokens, tied
 from electra.runtime.loading import tf
 from electra.tasks.pretraining.matching import match_loss
 from electra.tasks.pretraining.metrics import DETECTION_BINS, DETECTION_LIMIT
-from electra.tasks.pretraining.summary import HEAD_RATE_GAINS, summary_loss
+from electra.tasks.pretraining.summary import summary_loss
 
 
 class ElectraOutput(NamedTuple):
@@ -75,18 +75,22 @@ class ElectraLoss:
         loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
         # NVIDIA's total, whatever else the recipe adds.
         metric_sums = {"total_loss": loss}
+        # The generator's output bias stays close to the tokens' log frequencies.
+        log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
         if weight := self.recipe.match_weight:
-            # The generator's output bias stays close to the tokens' log frequencies.
-            log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
             matching = match_loss(
                 discriminator, hidden, corrupted, batch, log_counts, self.recipe.match_temperature
             )
             metric_sums["match_loss"] = matching
             loss += weight * matching
         if weight := self.recipe.summary_weight:
-            states = generator.dense(layout.SUMMARY_HEAD, context[:: attention_mask.shape[1]])
-            bias = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
-            metric_sums["summary_loss"] = summary_loss(states, to_score, bias, batch)
+            metric_sums["summary_loss"] = summary_loss(
+                discriminator.dense(layout.SUMMARY_HEAD, hidden[:: corrupted.shape[1]]),
+                tf.stop_gradient(stored[GENERATOR_WORD_EMBEDDINGS]),
+                corrupted,
+                batch.token_weights,
+                log_counts,
+            )
             loss += weight * metric_sums["summary_loss"]
         metric_sums |= {
             "masked_lm_loss": masked_lm_loss,
@@ -106,7 +110,7 @@ class ElectraLoss:
         return {**dict.fromkeys(sums, ()), "detections": (2, DETECTION_BINS)}
 
     def lr_scales(self) -> Arrays:
-        return lr_scales(self.model, self.recipe) | HEAD_RATE_GAINS
+        return lr_scales(self.model, self.recipe)
 
     def encoders(self, stored: Weights) -> tuple[Encoder, Encoder]:
         weights = layout.split_by_network(stored, detach=tf.stop_gradient)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from electra.data.masking import Batch
-from electra.model import layout
 from electra.runtime.loading import tf
 
-HEAD_RATE_GAINS = {
-    f"generator.{layout.SUMMARY_HEAD}.{part}": np.array(4, np.float32)
-    for part in ("weight", "bias")
-}
-"""The head is new. It must learn quickly, or the trained encoder would bend to fit it."""
+HALF_WEIGHT_FREQUENCY = 1e-3
+"""A token this frequent counts half as much as a rare one (Arora, Liang and Ma, 2017)."""
 
 
-def summary_loss(states: tf.Tensor, table: tf.Tensor, bias: tf.Tensor, batch: Batch) -> tf.Tensor:
-    """The `states` of each row's [CLS] predict the tokens of its first text, in any order."""
-    logits = tf.cast(tf.matmul(states, table, transpose_b=True), tf.float32) + bias
-    log_probs = tf.gather(tf.nn.log_softmax(logits), batch.ids[:, 1:], batch_dims=1)
-    is_first = tf.cast(batch.token_type_ids[:, 1:] == 0, tf.float32) * batch.token_weights[:, 1:]
-    means = tf.math.divide_no_nan(
-        tf.reduce_sum(log_probs * is_first, 1), tf.reduce_sum(is_first, 1)
+def summary_loss(
+    summaries: tf.Tensor,
+    table: tf.Tensor,
+    ids: tf.Tensor,
+    token_weights: tf.Tensor,
+    log_counts: tf.Tensor,
+) -> tf.Tensor:
+    """1 - the cosine of each row's summary and the mean embedding of its tokens."""
+    frequencies = tf.nn.softmax(log_counts)
+    importance = HALF_WEIGHT_FREQUENCY / (HALF_WEIGHT_FREQUENCY + frequencies)
+    # Without the corpus's mean taken off, one constant summary would do for all rows.
+    of_corpus = frequencies * importance
+    usual = tf.matmul(of_corpus[None] / tf.reduce_sum(of_corpus), table)
+
+    weights = tf.gather(importance, ids[:, 1:]) * tf.sign(token_weights[:, 1:])
+    targets = tf.reduce_sum(weights[..., None] * (tf.gather(table, ids[:, 1:]) - usual), 1)
+    cosines = tf.reduce_sum(
+        tf.math.l2_normalize(tf.cast(summaries, tf.float32), 1) * tf.math.l2_normalize(targets, 1),
+        1,
     )
-    return -tf.reduce_sum(means * tf.reduce_sum(batch.token_weights, 1))
+    return tf.reduce_sum((1 - cosines) * tf.reduce_sum(token_weights, 1))

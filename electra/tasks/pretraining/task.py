@@ -54,9 +54,7 @@ class Pretraining(PretrainTask):
         return self._predictions(seq_len) * self.plan.vocab_size
 
     def _predictions(self, seq_len: int) -> int:
-        """The positions of a row that have logits over the vocabulary."""
-        recipe = self.plan.recipe_settings
-        return mask_slots(seq_len, recipe.mask_prob) + bool(recipe.summary_weight)
+        return mask_slots(seq_len, self.plan.recipe_settings.mask_prob)
 
     def loss_fn(self, dtype: tf.DType | str, options: EncoderOptions) -> ElectraLoss:
         return ElectraLoss(self.plan.model, self.plan.recipe_settings, dtype, options)

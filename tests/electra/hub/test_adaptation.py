@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy.special import log_softmax
 
 from data_prep.build import build
 from data_prep.sample import SAMPLE_DUMP
@@ -22,9 +21,7 @@ from electra.reporting.before_and_after import OWN_TEXT, Change
 from electra.runs.folder import Run
 from electra.runs.history import History
 from electra.tasks.pretraining.evaluator import held_out_sets
-from electra.tasks.pretraining.summary import summary_loss
 from tests.electra.models import save_model
-from tests.electra.support import VOCABULARY, random_batch
 
 
 def started_from(model, shards, **settings):
@@ -66,18 +63,6 @@ def test_a_new_token_starts_at_the_mean_of_its_old_pieces(shards):
         tables = [network[layout.WORD_EMBEDDINGS] for network in ours.values()]
         for table in (*tables, ours["generator"][layout.VOCABULARY_BIAS]):
             np.testing.assert_allclose(table[new.ids[word]], table[pieces].mean(0), atol=1e-7)
-
-
-def test_the_summary_loss_is_a_cross_entropy_over_each_rows_first_text():
-    batch, random = random_batch(), np.random.default_rng(0)
-    shapes = (4, 8), (len(VOCABULARY), 8), len(VOCABULARY)
-    states, table, bias = (random.standard_normal(shape, np.float32) for shape in shapes)
-    expected = 0.0
-    for logits, ids in zip(states @ table.T + bias, batch.ids.tolist(), strict=True):
-        text = ids[1 : ids.index(VOCABULARY.sep_id) + 1]
-        share = (len(ids) - ids.count(VOCABULARY.pad_id)) / (batch.ids != VOCABULARY.pad_id).sum()
-        expected -= share * log_softmax(logits)[text].mean()
-    assert float(summary_loss(states, table, bias, batch)) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,22 @@ def match_loss(generator, head, states, seen, batch):
     return total / np.count_nonzero(batch.token_weights)
 
 
+def summary_loss(generator, head, states, seen, batch):
+    """Row by row, from its definition."""
+    weight, bias = (head[f"discriminator.{layout.SUMMARY_HEAD}.{n}"] for n in ("weight", "bias"))
+    table = generator.get_input_embeddings().weight.detach()
+    frequencies = generator.generator_lm_head.bias.detach().softmax(0)
+    importance = 1 / (1 + 1000 * frequencies)
+    usual = (frequencies * importance) @ table / (frequencies @ importance)
+    total = 0
+    for state, ids, length in zip(states, seen, (batch.token_weights > 0).sum(1), strict=True):
+        mean = importance[ids[1:length]] @ table[ids[1:length]] / importance[ids[1:length]].sum()
+        total += int(length) * (
+            1 - torch.cosine_similarity(weight @ state[0] + bias, mean - usual, 0)
+        )
+    return total / np.count_nonzero(batch.token_weights)
+
+
 def sized(size, layers):
     model = load_config(size).model
     return replace(model, layers=layers or model.layers)
@@ -121,6 +137,7 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
     if heads:
         states, ids = judged.hidden_states[-1], seen["input_ids"].tolist()
         loss = loss + settings.match_weight * match_loss(generator, heads, states, ids, batch)
+        loss = loss + settings.summary_weight * summary_loss(generator, heads, states, ids, batch)
     loss.backward()
 
     assert replaced.any() and (labels[replaced] != -100).all()
@@ -147,7 +164,7 @@ def test_logits_loss_and_gradients_match_transformers(size, layers, recipe_name)
 @pytest.mark.parametrize("size", ["tiny", "small", "base", "large"])
 def test_every_size_has_exactly_the_weights_of_transformers(size):
     model = load_config(size).model
-    ours = layout.stored_shapes(model, 30_522, recipe(match_weight=0))
+    ours = layout.stored_shapes(model, 30_522, recipe(match_weight=0, summary_weight=0))
     theirs = {}
     for role, network in layout.networks(model, 30_522).items():
         with torch.device("meta"):
@@ -158,6 +175,8 @@ def test_every_size_has_exactly_the_weights_of_transformers(size):
 
 @pytest.mark.parametrize(("size", "millions"), [("small", 14), ("base", 109), ("large", 335)])
 def test_discriminators_have_the_published_size(size, millions):
-    shapes = layout.stored_shapes(load_config(size).model, 30_522, recipe(match_weight=0))
+    shapes = layout.stored_shapes(
+        load_config(size).model, 30_522, recipe("reference", embeddings="disentangled")
+    )
     count = sum(np.prod(s) for name, s in shapes.items() if name.startswith("discriminator."))
     assert round(count / 1e6) == millions
