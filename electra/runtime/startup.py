@@ -120,12 +120,12 @@ def hardware_for(job: Job, workers: int = 1) -> Hardware:
             else "in a container, pass `--gpus all`"
         )
         warn(
-            f"no GPU found (if there is one: {cause}). The preset is for {named}; this run is on "
-            f"{hardware}, with the same global batch and a micro-batch fitted to "
+            f"no GPU found (if there is one: {cause}). The plan was for {named}. This run is on "
+            f"{hardware}, with the same batch size and a micro-batch fitted to "
             f"{device.memory_gb:.0f} GB of memory."
         )
     elif not named.device.is_cpu and (named.count, named.device.name) != (workers, device.name):
-        warn(f"the preset is for {named}; this run is on {hardware}, with the same global batch.")
+        warn(f"the plan was for {named}. This run is on {hardware}, with the same batch size.")
     return hardware
 
 

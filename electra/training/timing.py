@@ -23,7 +23,7 @@ from electra.tasks.base import Evaluator
 from electra.training.throughput import Window
 from electra.training.train_module import TrainModule
 
-LEAST_SPREAD = 0.05
+LEAST_SPREAD, MOST_SPREAD = 0.05, 0.75
 MOST_SHARE_OF_PHASE = 0.06
 
 
@@ -90,11 +90,16 @@ def time_step(
 
     step_seconds = _typical(last) + (parts - 1) * _typical(others or last)
     spent = sum(last + others)
-    sample = others or last
-    spread = statistics.pstdev(sample) / statistics.mean(sample) + 0.1 / math.sqrt(len(sample))
-    return StepTiming(
-        micro_batch, Window(spent, spent / step_seconds, 0.0), max(LEAST_SPREAD, spread)
-    )
+    return StepTiming(micro_batch, Window(spent, spent / step_seconds, 0.0), spread(others or last))
+
+
+def spread(times: list[float]) -> float:
+    """The share by which a run's speed may differ from that of these `times`.
+
+    Whatever else uses the machine comes and goes, so more timings do not average it away.
+    """
+    noise = 2 * statistics.pstdev(times) / statistics.mean(times)
+    return min(MOST_SPREAD, max(LEAST_SPREAD, noise + 0.1 / math.sqrt(len(times))))
 
 
 def _check_all_have_room(group: ProcessGroup, micro_batch_alone: Callable[[], None]) -> None:

@@ -13,8 +13,11 @@ import transformers
 from data_prep.tokenizer import Tokenizer
 from data_prep.vocab import Vocabulary
 from data_prep.words import Rules
+from electra.config.plan import Budget, FinetuneConfig
 from electra.config.presets import load_config
+from electra.data.examples import Examples
 from electra.downstream.plain_network import PlainNetwork
+from electra.downstream.planning import fine_tuning_config, plan_fine_tuning
 from electra.downstream.predictor import load
 from electra.hub.export import export_networks
 from electra.hub.pretrained import open_model
@@ -65,6 +68,20 @@ def test_transformers_loads_both_halves_whole_with_the_same_logits(preset, setti
     generator = PlainNetwork(open_model("out/generator"))
     logits = generator(batch.ids, real.astype(np.int32), batch.token_type_ids)["logits"]
     np.testing.assert_allclose(logits, loaded["generator"](*inputs).logits.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(("recipe", "dropout"), [("reduced", 0), ("reference", 0.1)])
+def test_fine_tuning_gets_the_dropout_of_pretraining_unless_it_is_set(recipe, dropout):
+    exported(recipe=recipe)
+    config = transformers.AutoConfig.from_pretrained("out/discriminator")
+    assert config.hidden_dropout_prob == config.attention_probs_dropout_prob == dropout
+
+    task = FinetuneConfig("custom", "labels", 8, ("a", "b"))
+    train = Examples.of([[np.array([7, 8])]] * 2, np.arange(2), VOCABULARY)
+    for settings, expected in ({}, dropout), ({"dropout": 0.2}, 0.2):
+        asked, model = fine_tuning_config("custom", settings), open_model("out")
+        plan = plan_fine_tuning(asked, model, task, train, None, Budget("steps", 2))
+        assert plan.recipe_settings.dropout == expected
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from electra.tasks.registry import task_of
 from electra.training.callbacks import Checkpointing, Evaluation, TimeLimit
 from electra.training.monitor import Monitor
 from electra.training.throughput import ThroughputMeter, Window
+from electra.training.timing import spread
 from electra.training.train_module import StepMetrics
 from electra.training.trainer import Trainer
 from tests.electra.support import corpus_of
@@ -175,3 +176,10 @@ def test_waiting_for_input_is_logged_and_warned_of_once(capsys):
     run = Simulation().run(waiting=1.0)
     assert run.lines[500]["input_wait_share"] == pytest.approx(0.5)
     assert capsys.readouterr().err.count("waiting for input") == 1
+
+
+def test_the_range_widens_with_noisy_or_few_timings_and_never_reaches_zero():
+    assert spread([2.0] * 100) == pytest.approx(0.05)
+    assert spread([2.0]) == pytest.approx(0.1)
+    assert spread([1.8, 2.2] * 50) == pytest.approx(0.21)
+    assert spread([0.1] * 99 + [60.0]) < 1
