@@ -38,7 +38,7 @@ BERT_RECIPE = GENTLE_RECIPE | {
     "shared_encoder": True,
     "embeddings": "shared",
     "disc_weight": 1.0,
-    "summary_weight": 2.0,
+    "summary_weight": 5.0,
     "dropout": 0.0,
     "mask_prob": 0.25,
 }
