@@ -25,6 +25,7 @@ SMALLEST_SIZE = "tiny"
 _PHASE_KEYS = [field.name for field in fields(Phase)]
 _SYNONYMS = {
     "lr": "learning_rate",
+    "wd": "weight_decay",
     "epochs": "passes",
     "num_train_epochs": "passes",
     "batch_size": "global_batch",

@@ -21,6 +21,8 @@ from electra.units import counted
 
 Format = Literal["text", "json", "csv", "tsv", "glue"]
 
+BINARY_SUFFIXES = (".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods", ".npz", ".pkl", ".gz")
+"""Text under one of these names would mislead whatever opens it."""
 _BY_SUFFIX: dict[str, Format] = {".json": "json", ".jsonl": "json", ".csv": "csv", ".tsv": "tsv"}
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r\n]")
 
@@ -29,7 +31,12 @@ def run_predict(
     model: str, request: PredictRequest, out: Path | None, format: Format | None
 ) -> tuple[list[Prediction], str]:
     """The predictions and their text, which `out` gets too. Its suffix is the default format."""
-    format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "text")
+    suffix = out.suffix.lower() if out else ""
+    if not format and suffix in (*BINARY_SUFFIXES, ".npy"):
+        raise UserError(
+            f"Predictions cannot be written as {out}. Name a .csv, .tsv or .jsonl file."
+        )
+    format = format or _BY_SUFFIX.get(suffix, "text")
     if out:
         check_output_file(out)
         if out.exists() and request.file and request.file.exists() and out.samefile(request.file):

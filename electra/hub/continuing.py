@@ -143,7 +143,7 @@ def continuing(config: Config, generator: Pretrained | None, model: Pretrained) 
 def reason_for(source: str, recipe: Recipe) -> str:
     """For the plan."""
     how = (
-        "One encoder learns from the masked-LM loss and, with less weight, from detection"
+        "One encoder learns from the masked-LM, detection and summary losses"
         if recipe.shared_encoder
         else "The recipe has the published masks, dropout and weight decay"
     )

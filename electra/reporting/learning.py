@@ -25,10 +25,14 @@ def pretraining_answers(snapshot: Snapshot) -> list[Answer]:
 def _scored(snapshot: Snapshot) -> list[Answer]:
     """The sentences of `electra evaluate`, sorted by the question that each answers."""
     scores, losses = snapshot.scores, snapshot.history.first_phase_losses()
-    generator, overfitting, discriminator = verdict.findings(scores, losses)
+    # An extension had trained on this text before its step 0.
+    at_start = None if snapshot.plan.tokens_before else snapshot.history.scores_at_start
+    generator, overfitting, discriminator = verdict.findings(scores, losses, at_start)
     beaten = verdict.baselines_beaten(scores)
     evidence = f"{generator.sentence} {discriminator.sentence}"
-    if all(beaten):
+    if verdict.loss_added(scores, at_start):
+        learnt = Answer(LEARN, "bad", "No", evidence, generator.advice)
+    elif all(beaten):
         learnt = Answer(LEARN, "good", "Yes", evidence)
     elif any(beaten):
         learnt = Answer(LEARN, "mixed", "Partly", evidence)

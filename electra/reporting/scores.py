@@ -27,8 +27,11 @@ def sentences(run: Run, scores: Scores, on_own_rows: bool = True) -> list[str]:
     history = History.read(run.log)
     if history.has_blown_up:
         return ["The run has diverged. Train again with a lower --set learning_rate."]
-    findings = verdict.findings(scores, history.first_phase_losses() if on_own_rows else [])
-    longer = [how_to_train_longer(run)] if findings.generator.advice else []
+    losses = history.first_phase_losses() if on_own_rows else []
+    at_start = history.scores_at_start if on_own_rows and not run.plan().tokens_before else None
+    findings = verdict.findings(scores, losses, at_start)
+    is_stuck = findings.generator.advice and verdict.on_plateau(scores)
+    longer = [how_to_train_longer(run)] if is_stuck else []
     return [*findings.sentences(), *longer, *size_advice(run)]
 
 

@@ -12,6 +12,7 @@ from data_prep.common.console import say
 from data_prep.common.errors import UserError
 from data_prep.common.files import atomic_write, check_output_file
 from electra.downstream.embedding import Embedder
+from electra.downstream.prediction_files import BINARY_SUFFIXES
 from electra.task_files.lines import shown
 from electra.task_files.unlabelled import Columns, Id, read_texts
 from electra.units import counted
@@ -51,6 +52,10 @@ class EmbedRequest:
         check_output_file(self.out)
         if self.file and self.out.resolve() == self.file.resolve():
             raise UserError(f"{self.out} holds the texts. Give another file with --out.")
+        if self.out.suffix.lower() in (*BINARY_SUFFIXES, ".csv", ".tsv"):
+            raise UserError(
+                f"Vectors cannot be written as {self.out}. Name a .npy, .jsonl or .txt file."
+            )
         if self.as_json and self.out.suffix.lower() == ".npy":
             raise UserError(f"{self.out} is for an array. Leave out --json, or name a .jsonl file.")
 

@@ -130,7 +130,10 @@ def id_column(table: Table, taken: Collection[int]) -> int | None:
             if is_numbered(table.columns) and _holds_ids(table, column)
         ),
     )
-    return next(iter(candidates), None)
+    # Of customer_id and ticket_id, the one that tells the rows apart.
+    return max(
+        candidates, key=lambda n: len({str(row.cells[n]) for row in table.rows}), default=None
+    )
 
 
 def named_texts(table: Table, names: Sequence[str]) -> tuple[int, ...]:

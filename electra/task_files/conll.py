@@ -23,7 +23,10 @@ TAG_NAMES = (
 )
 """In the order of preference."""
 
-_SENTENCE_NAMES = ("sentence", "sentenceid", "sentid", "sentencenumber")
+_SENTENCE_NAMES = (
+    *("sentence", "sentenceid", "sentenceidx", "sentenceindex", "sentencenumber"),
+    *("sentid", "sentidx"),
+)
 _WORD_KEYS = frozenset((*WORD_NAMES, "text"))
 _TAG_KEYS = frozenset(map(column_key, TAG_NAMES))
 _DOCUMENT_START = "-DOCSTART-"
@@ -49,7 +52,7 @@ def is_conll(file: Lines) -> bool:
     rows = [[field.strip('"') for field in row] for row in rows]
     words = [row for row in rows if width(row) and not row[0].startswith("#")]
     header = set(map(column_key, words[0])) if words else set()
-    if is_json(file) or not words or {"text", "label"} <= header:
+    if is_json(file) or not words:
         return False
     if all(header.intersection(names) for names in (_SENTENCE_NAMES, ["word"], ["tag", "ner"])):
         return True
@@ -60,6 +63,10 @@ def is_conll(file: Lines) -> bool:
     last = [row[-1] for row in words[1:]]
     if all(map(is_entity_tag, last)) and set(OUTSIDE) & set(last) and any("-" in x for x in last):
         return True
+    # Names of two words, in groups, have this shape too. But tags repeat, or are in capitals.
+    are_tags = len(set(last)) <= 0.75 * len(last) or not any(map(str.islower, "".join(last)))
+    if {"text", "label"} <= header or not are_tags:
+        return False
     sentences = sum(is_filled for is_filled, _ in groupby(bool(width(row)) for row in rows))
     return sentences >= 3 and 2 <= len(words) / sentences <= _LONGEST_TYPICAL_SENTENCE
 
@@ -88,7 +95,13 @@ def read_conll(file: Lines) -> Conll:
     for index, name in enumerate(columns):
         if column_key(name) in _SENTENCE_NAMES:
             sentences = [part for each in sentences for part in _by_sentence(each, index)]
-    return Conll(columns, list(filter(None, sentences)))
+    sentences = list(filter(None, sentences))
+    if len(sentences) == 1 and len(sentences[0]) > 10 * _LONGEST_TYPICAL_SENTENCE:
+        warn(
+            f"{file.name} is read as one sentence of {len(sentences[0]):,} words. Put a blank line "
+            "after each sentence, or number them in a column named sentence_id."
+        )
+    return Conll(columns, sentences)
 
 
 def _records(file: Lines) -> Iterator[Record]:

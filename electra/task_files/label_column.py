@@ -65,11 +65,16 @@ class LabelColumn:
             markers = self._likely_missing()
         else:
             markers = set(MISSING.difference(classes)) if classes else set()
-        kept = [markers.isdisjoint(map(label_key, each)) for each in self.labels]
+        kept = [
+            markers.isdisjoint(map(label_key, each)) if each else self.has_several
+            for each in self.labels
+        ]
         if all(kept):
             return self
         first = kept.index(False)
-        about = f"{self.table.where(self.table.rows[first])} has {shown(self.labels[first][0])}"
+        marker = self.labels[first]
+        found = shown(marker[0]) if marker else f"nothing in {shown(self.name)}"
+        about = f"{self.table.where(self.table.rows[first])} has {found}"
         if not any(kept):
             raise UserError(
                 f"{about}, which means no label, and no row has a real one. "
@@ -77,7 +82,9 @@ class LabelColumn:
             )
         warn(
             f"{about}, which means no label. Such rows are left out: {kept.count(False):,} of "
-            f"{len(kept):,}. If it is a real class, give --missing-labels with no value."
+            f"{len(kept):,}."
+            + " If it is a real class, give --missing-labels with no value."
+            * bool(marker)
         )
         table = replace(self.table, rows=list(compress(self.table.rows, kept)))
         return replace(self, table=table, labels=list(compress(self.labels, kept)))
@@ -150,7 +157,7 @@ def _labels_in(table: Table, row: Row, column: int, has_several: bool) -> list[s
     elif has_several:
         labels = _parts(table.cell(row, column))
     else:
-        labels = [table.filled(row, column)]
+        labels = [table.cell(row, column)]
     return list(filter(None, labels))
 
 
@@ -171,9 +178,19 @@ def _holds_several(table: Table, column: int) -> bool:
     if not joined:
         return False
     numbers = [[n for n in map(whole_number, parts) if n is not None] for parts in joined]
-    if all(len(each) == len(parts) == 2 for each, parts in zip(numbers, joined, strict=True)):
+    are_pairs = all(
+        len(each) == len(parts) == 2 for each, parts in zip(numbers, joined, strict=True)
+    )
+    if are_pairs and not re.search("[;|]", "".join(texts)):
         # Ids come in order and also stand alone. Decimals do neither, or are always a half.
-        if any(a >= b for a, b in numbers) or len({b for _, b in numbers}) < 2:
+        if len({b for _, b in numbers}) < 2:
+            return False
+        if any(a >= b for a, b in numbers):
+            if texts.issuperset(chain.from_iterable(joined)):
+                warn(
+                    f"{table.name} has values such as {','.join(min(joined))}, which are taken "
+                    "for decimals. If each is two labels, give --multi-label."
+                )
             return False
         recurring = texts
     else:

@@ -12,6 +12,7 @@ from data_prep.readers.dialect import fits, width
 from electra.task_files.arrow_rows import ArrowRows, read_arrow
 from electra.task_files.conll import is_conll
 from electra.task_files.delimited import column_key, find_header, split_records
+from electra.task_files.entities import is_entity_tag
 from electra.task_files.json_rows import is_json, place, read_objects
 from electra.task_files.lines import Lines, lines_of, opened, shown
 from electra.task_files.lists import as_list
@@ -128,7 +129,7 @@ def untagged_table(file: File, expected: Collection[str], **options: Any) -> Tab
     """For any task but tagging, which would take each word of such a file for a text."""
     if not (isinstance(file, Lines) and is_conll(file)):
         table = parse_table(file, expected, **options)
-        if not has_tagged_words(table):
+        if not (has_tagged_words(table) or has_spaced_tags(table)):
             return table
     raise UserError(
         f"{file.name} has a tag for each word, so it is a file for `electra finetune tags`. If its "
@@ -143,6 +144,16 @@ def has_tagged_words(table: Table) -> bool:
     lengths = [len(as_list(cell) or ()) for cell in table.rows[0].cells]
     has_label = (label := table.find("label")) is not None and not lengths[label]
     return bool(lengths[words]) and lengths.count(lengths[words]) > 1 and not has_label
+
+
+def has_spaced_tags(table: Table) -> bool:
+    """A column of cells such as `B-PER I-PER O`."""
+    for column in zip(*(row.cells for row in table.rows[:100]), strict=True):
+        tags = " ".join(map(str, column)).split()
+        is_marked = "O" in tags and any("-" in tag for tag in tags)
+        if len(tags) > len(column) and is_marked and all(map(is_entity_tag, tags)):
+            return True
+    return False
 
 
 def parse_table(

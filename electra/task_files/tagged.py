@@ -1,9 +1,10 @@
 """Sentences with a tag for each word, from CoNLL or from a table's list columns."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 from data_prep.common.console import say, warn
@@ -16,8 +17,9 @@ from electra.task_files.labels import MAX_CLASSES, is_number
 from electra.task_files.layout import AS_FOUND, Layout, named, warn_if_shifted
 from electra.task_files.lines import shown
 from electra.task_files.lists import as_list
-from electra.task_files.tables import File, Row, Table, parse_table, read_file
+from electra.task_files.tables import File, Row, Table, has_spaced_tags, parse_table, read_file
 
+_SPACED_TAGS = re.compile(r"[,;\t]\"?(O|[BIS]-\w+) (O|[BIES]-\w+)\b")
 _NO_TAG = frozenset({"-1", "-100", "_"})
 _OFTEN_EMPTY = ("feats", "misc")
 """In these columns of CoNLL-U, _ is a value like any other."""
@@ -94,7 +96,11 @@ def read_tagged(path: Path, asked: Layout = AS_FOUND, trained: Layout = AS_FOUND
 def sentence_table(file: File, expected: Sequence[str] = ()) -> Table:
     """A row for each sentence, with a list in each cell, however the file has them."""
     if isinstance(file, ArrowRows) or is_json(file) or _has_printed_lists(file.lines):
-        return parse_table(file, (*WORD_NAMES, *TAG_NAMES, *expected))
+        return _split_at_spaces(parse_table(file, (*WORD_NAMES, *TAG_NAMES, *expected)))
+    if any(_SPACED_TAGS.search(line) for line in file.lines[:100]):
+        table = parse_table(file, (*WORD_NAMES, *TAG_NAMES, "text", *expected))
+        if has_spaced_tags(table):
+            return _split_at_spaces(table)
     conll = read_conll(file)
     _refuse_texts(file.name, conll)
     rows = [
@@ -104,6 +110,13 @@ def sentence_table(file: File, expected: Sequence[str] = ()) -> Table:
     if not rows:
         raise UserError(f"{file.name} has no words. Give a word and its tag on each line.")
     return Table(file.name, conll.columns, rows)
+
+
+def _split_at_spaces(table: Table) -> Table:
+    if not has_spaced_tags(table):
+        return table
+    rows = [row._replace(cells=[str(cell).split() for cell in row.cells]) for row in table.rows]
+    return replace(table, rows=rows)
 
 
 def word_column(table: Table, asked: Sequence[str]) -> int:
@@ -116,10 +129,15 @@ def word_column(table: Table, asked: Sequence[str]) -> int:
             f"It is not clear which column of {table.name} holds the words: it has "
             f"{table.listing()}. Give --text-columns."
         )
-    counts_words = all(
-        row.cells[0] == [str(n + 1) for n in range(len(row.cells[0]))] for row in table.rows[:20]
-    )
+    counts_words = all(_counts_up(row.cells[0]) for row in table.rows[:20])
     return int(counts_words and len(table.columns) > 2)
+
+
+def _counts_up(fields: Sequence[str]) -> bool:
+    """From any number, since some files start at 0, and some go on through all the sentences."""
+    return all(map(str.isdecimal, fields)) and all(
+        int(b) - int(a) == 1 for a, b in pairwise(fields)
+    )
 
 
 def items(table: Table, row: Row, column: int) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from data_prep.common.console import say, warn
@@ -34,6 +35,8 @@ from electra.task_files.tables import (
 )
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+_SEVERAL_WORDS = re.compile(r"\S[\s,;]\S|\w\w[。、，！？]")
+_LONGEST_TYPICAL_WORD = 12
 _WANTED = {1: "one text", 2: "a pair of texts"}
 
 Id = str | int
@@ -107,7 +110,12 @@ def _from_table(table: Table, asked: Columns, wanted: int | None) -> Inputs:
             f"in {table.listing(columns)}. Choose the columns with --text-columns."
         )
     say(f"{table.name}: texts from {table.listing(columns)}.")
-    texts = [tuple(table.filled(row, column) for column in columns) for row in table.rows]
+    texts = [tuple(table.cell(row, column) for column in columns) for row in table.rows]
+    if blank := [row for row, each in zip(table.rows, texts, strict=True) if not all(each)]:
+        warn(
+            f"{table.where(blank[0])} has an empty text. Such rows keep their places, but their "
+            f"results mean little: {len(blank):,} of {len(texts):,}."
+        )
     return Inputs(texts, _ids(table, asked.id, columns))
 
 
@@ -141,6 +149,7 @@ def _ids(table: Table, name: str | None, texts: Sequence[int]) -> list[Id] | Non
         return None
     else:
         column = found
+        say(f"{table.name}: ids from {table.listing([column])}.")
     cells = (row.cells[column] for row in table.rows)
     return [x if type(x) is int else "" if x is None else str(x).strip() for x in cells]
 
@@ -151,15 +160,19 @@ def _is_table(file: File, columns: Columns) -> bool:
         return True
     first = next(line for line in file.lines if line.strip())
     # A comma with a space after it is more likely a sentence's than a header's.
-    names = re.split(r"\t|[,;](?! )", first, maxsplit=MAX_COLUMNS)
+    names = re.split(r"[\t|]|[,;](?! )", first, maxsplit=MAX_COLUMNS)
     has_header = len(set(map(column_key, columns.expected)) & set(map(column_key, names))) >= 2
+    has_header |= column_key(first) in map(column_key, columns.trained)
     return file.suffix in _TABLE_SUFFIXES or is_json(file) or has_header
 
 
 def _has_a_word_a_line(file: Lines) -> bool:
     """With blank lines between the sentences, as a test set without tags has them."""
     lines = "\n".join(file.lines[:2_000]).strip().split("\n")
-    return "" in lines and not is_json(file) and not any(re.search(r"\S[\s,;]\S", x) for x in lines)
+    if "" not in lines or is_json(file) or any(map(_SEVERAL_WORDS.search, lines)):
+        return False
+    # A sentence of Thai or Chinese may have no space or stop in it.
+    return median(map(len, filter(None, lines))) <= _LONGEST_TYPICAL_WORD
 
 
 def _read_plain(file: Lines, wanted: int | None) -> list[tuple[str, ...]]:

@@ -86,14 +86,35 @@ def baselines_beaten(scores: Scores) -> list[bool]:
     return [gain >= PLATEAU_GAIN, ranks, ranks and _is_precise(scores)]
 
 
-def findings(scores: Scores, earlier_losses: Sequence[float]) -> Findings:
-    """`earlier_losses` are the run's held-out generator losses, on the same rows each time."""
-    overfitting = _overfitting(earlier_losses, _gap(scores))
+def loss_added(scores: Scores, at_start: Scores | None) -> float:
+    """How much worse the run has made a model that it started from, if that is clear."""
+    if not at_start or at_start["unigram_loss"] - at_start["masked_lm_loss"] < PLATEAU_GAIN:
+        return 0.0
+    rise = scores["masked_lm_loss"] - at_start["masked_lm_loss"]
+    return rise if rise > OVERFIT_RISE else 0.0
+
+
+def findings(
+    scores: Scores, earlier_losses: Sequence[float], at_start: Scores | None = None
+) -> Findings:
+    """`earlier_losses` are the run's held-out generator losses, on the same rows each time.
+
+    `at_start` are the scores from before any training on this text. A gap between held-out and
+    training rows that was there already is no overfitting.
+    """
+    overfitting = _overfitting(
+        earlier_losses, _gap(scores) - max(0, _gap(at_start) if at_start else 0)
+    )
     gain = scores["unigram_loss"] - scores["masked_lm_loss"]
     if on_plateau(scores) and not overfitting:
         generator = Finding(
             "The run is on the plateau: it has learnt little beyond token frequencies.",
             "Train on more tokens, or start again with a lower --set learning_rate=RATE.",
+        )
+    elif rise := loss_added(scores, at_start):
+        generator = Finding(
+            f"The generator's held-out loss is {rise:.2f} higher than before this run.",
+            "Add text, or start again with a lower --set learning_rate=RATE.",
         )
     elif gain > 0:
         generator = Finding(f"The generator beats the unigram loss by {gain:.2f}.")
@@ -110,7 +131,7 @@ def _overfitting(losses: Sequence[float], gap: float) -> Finding | None:
     if losses and (rise := losses[-1] - min(losses)) > OVERFIT_RISE:
         evidence = f"has risen {rise:.2f} from its best"
     elif gap > OVERFIT_GAP:
-        evidence = f"is {gap:.2f} above its loss on training text"
+        evidence = f"has moved {gap:.2f} above its loss on training text"
     else:
         return None
     return Finding(

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from electra.tasks.pretraining.verdict import verdict
+from electra.tasks.pretraining.verdict import findings, verdict
 
 LEARNT = {"masked_lm_loss": 5.0, "unigram_loss": 7.0, "probe_auc": 0.85, "disc_precision": 0.6}
 
@@ -27,3 +27,12 @@ def test_the_verdict_says_it_in_words(changes, history, training_loss, said, uns
     alike = {"training_text_loss": training_loss} if training_loss else {}
     words = " ".join(verdict(LEARNT | changes | alike, history))
     assert re.search(said, words) and unsaid not in words
+
+
+def test_a_run_from_a_trained_model_is_judged_against_its_start():
+    start = LEARNT | {"masked_lm_loss": 5.5, "training_text_loss": 3.5}
+    better = findings(LEARNT | {"training_text_loss": 3.0}, [5.0], start)
+    assert not better.overfitting and "beats the unigram" in better.generator.sentence
+    assert findings(LEARNT | {"training_text_loss": 1.5}, [5.0], start).overfitting
+    worse = findings(LEARNT | {"masked_lm_loss": 6.0}, [6.0], start)
+    assert "0.50 higher than before" in worse.generator.sentence

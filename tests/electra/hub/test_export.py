@@ -123,3 +123,9 @@ def test_predict_fills_and_detects_as_transformers_does(electra):
     assert status == 1 and "has 602 tokens" in err
     status, _, err = electra("predict", "out", "--question", "w1", "--context", "w2")
     assert status == 1 and "electra finetune squad" in err
+
+
+@pytest.mark.parametrize(("command", "out"), [("predict", "a.parquet"), ("embed", "a.csv")])
+def test_text_is_not_written_under_the_name_of_another_format(electra, command, out):
+    status, _, err = electra(command, "out", "w1", "--out", out)
+    assert status == 1 and f"cannot be written as {out}" in err and not Path(out).exists()

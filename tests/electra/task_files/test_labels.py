@@ -165,3 +165,31 @@ def test_real_files(shared):
     assert len(task.train.texts) == 5_426 and len(task.labels) == 28
     assert labels_of(task)[:2] == [["neutral"], ["approval", "neutral"]]
     assert len(read_own(shared / "data/parquet/angry-tweets-test.parquet", None).labels) == 3
+
+
+@pytest.mark.parametrize("labels", [["a", None, "b"], [0, None, 1], [0.5, float("nan"), 1.5]])
+def test_a_row_with_a_null_label_is_left_out_and_counted(labels, capsys):
+    task = read_own(write_parquet("a.parquet", text=["x", "y", "z"], label=labels), None)
+    assert task.train.texts == [("x",), ("z",)]
+    said = capsys.readouterr().err
+    assert "Row 2 of a.parquet has nothing in 'label'" in said and "1 of 3" in said
+
+
+def test_ids_out_of_order_are_several_labels_unless_they_may_be_decimals(capsys):
+    cells = ["0", "1", "2", "3", "2;1", "1;3", "0;2", "3;0"]
+    assert labels_of(own(labelled(*cells)))[4] == ["1", "2"]
+    assert own(labelled(*(cell.replace(";", ",") for cell in cells))).labels == ()
+    assert "give --multi-label" in capsys.readouterr().err
+
+
+def test_prediction_keeps_a_row_without_text_and_the_id_that_tells_rows_apart(capsys):
+    path = write("a.csv", "customer_id,ticket_id,subject\n5,1,hello\n5,2,\n")
+    assert read_texts(path, Columns(trained=["subject"]))[:2] == ([("hello",), ("",)], ["1", "2"])
+    said = capsys.readouterr().err
+    assert "ids from 'ticket_id'" in said and "Line 3 of a.csv has an empty text" in said
+
+
+@pytest.mark.parametrize("content", ["id|subject\n1|hi there\n", "Subject\nhi there\n"])
+def test_a_header_in_a_txt_file_is_no_text(content):
+    inputs = read_texts(write("a.txt", content), Columns(trained=["subject"]))
+    assert inputs.texts == [("hi there",)]

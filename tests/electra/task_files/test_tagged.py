@@ -168,3 +168,42 @@ def test_real_files(shared, name, sentences, words, tags):
     assert (len(read.words), len(read.tag_set())) == (sentences, tags)
     assert words in (None, sum(map(len, read.words)))
     assert "finetune tags" in refusal(read_own, path, None)
+
+
+def test_words_may_be_numbered_from_zero_or_right_through():
+    for content in "0 a O\n1 b B-X\n\n0 c O\n", "7 a O\n8 b B-X\n\n9 c O\n":
+        assert read_tagged(write("a.txt", content)).words == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", "text\tlabel\nAda\tB-PER\nleft\tO\n\nGo\tO\n"),
+        ("a.csv", "text,label\nAda left,B-PER O\nGo,O\n"),
+        ("a.jsonl", as_json_lines([("text", "label"), ("Ada left", "B-PER O"), ("Go", "O")])),
+        ("b.csv", "sentence_idx,word,tag\n0,Ada,B-PER\n0,left,O\n1,Go,O\n"),
+    ],
+)
+def test_entity_tags_under_any_header_are_for_tagging_alone(name, content):
+    read = read_tagged(write(name, content))
+    assert (read.words, read.tags) == ([["Ada", "left"], ["Go"]], [["B-PER", "O"], ["O"]])
+    assert "`electra finetune tags`" in refusal(read_own, read.path, None)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        [["Grace Hopper", "Ada Lovelace"], ["New York", "San Remo"], ["Big Ben", "Hyde Park"]],
+        [["他住在北京。", "她喜欢上海。"], ["今天下雨。"]],
+        [["เขาอาศัยอยู่ในกรุงเทพ"], ["วันนี้ฝนตกหนักมากที่เชียงใหม่"]],
+    ],
+)
+def test_short_texts_in_groups_are_not_taken_for_words(groups):
+    path = write("a.txt", "\n\n".join(map("\n".join, groups)))
+    expected = [(text,) for group in groups for text in group]
+    assert read_sentences(path).texts == read_texts(path).texts == expected
+
+
+def test_a_long_file_without_sentence_breaks_is_warned_of(capsys):
+    read_tagged(write("a.conll", "a O\nb B-X\n" * 400))
+    assert "one sentence of 800 words" in capsys.readouterr().err
