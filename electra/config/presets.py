@@ -150,7 +150,11 @@ def _check(part: type[Part], settings: Settings, where: str, prefix: str = "") -
     except ValidationError as error:
         problem = error.errors()[0]
         key = prefix + str(problem["loc"][0])
-        rule = problem["msg"].replace("Input", "It")
+        rule = problem["msg"].replace("Input", "It").replace(f"{10**18}", "1e18")
+        if problem["type"] == "int_parsing_size":
+            rule = "It is far too large"
+        elif problem["input"] != problem["input"]:
+            rule = "It should be a number"
         raise UserError(f"In {where}: {key} cannot be {settings[key]!r}. {rule}.") from None
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from data_prep.common.errors import UserError
+from data_prep.common.files import atomic_write
 from electra.downstream.start import learnt_task
 from electra.hub.pretrained import Pretrained
 from electra.model import layout
@@ -60,4 +64,15 @@ class PlainNetwork:
     def save(self, folder: Path) -> None:
         module = tf.Module()
         module._weights, module.__call__ = dict(self._weights), self._traced
-        tf.saved_model.save(module, str(folder), signatures=self._traced)
+        # TensorFlow would leave half a model behind, and its errors name no path.
+        with tempfile.TemporaryDirectory() as whole:
+            try:
+                tf.saved_model.save(module, whole, signatures=self._traced)
+            except tf.errors.ResourceExhaustedError:
+                raise UserError(f"{whole} is on a full disk. Set TMPDIR to another.") from None
+            # Nothing loads a folder without its graph, so that comes last.
+            for file in sorted(Path(whole).rglob("*.*"), key=lambda x: x.name == "saved_model.pb"):
+                target = folder / file.relative_to(whole)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with atomic_write(target) as copy, file.open("rb") as source:
+                    shutil.copyfileobj(source, copy)

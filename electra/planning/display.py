@@ -156,15 +156,26 @@ def _estimate_working(plan: Plan, expected: Estimate) -> Iterator[str]:
             f"{hardware.count} × {hardware.device.name}: {speeds}. A run measures its own."
         )
     else:
+        work = " and ".join(
+            f"{costs.flops_per_row(plan, p.seq_len) / 1e9:.3g}" for p in plan.phases
+        )
         yield (
-            f"The ETA is modelled, not measured: FLOPs at an assumed "
-            f"{efficiency(plan.model, hardware):.0%} of {hardware.peak_flops / 1e12:,g} TFLOPS, "
-            f"less on long sequences, give {speeds}. `--measure` times real steps on this machine."
+            f"The ETA is modelled, not measured: {work} GFLOP a sequence, at an assumed "
+            f"{efficiency(plan.model, hardware):.1%} of {hardware.peak_flops / 1e12:,g} TFLOPS "
+            f"× min(1, 128 ÷ length)^0.12, give {speeds}. `--measure` times real steps on this "
+            "machine."
         )
     yield (
         f"Besides its steps, the run takes {format_duration(expected.start_up_seconds)} to start "
         f"and compile, and {format_duration(expected.other_seconds(plan))} to evaluate, save and "
         "export."
+    )
+    fixed = costs.fixed_bytes(plan, hardware)
+    activations = _memory_bytes(plan, expected) - fixed
+    yield (
+        f"The run trains {format_amount(costs.stored_weights(plan))} weights. Its memory is "
+        f"{fixed / 1e9:.1f} GB with no batch, and {activations / 1e9:.1f} GB of activations "
+        "for a micro-batch."
     )
 
 

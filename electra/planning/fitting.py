@@ -1,5 +1,6 @@
 """Plans that depend on the hardware: a budget in time, and the size that `auto` chooses."""
 
+import math
 from dataclasses import replace
 
 from data_prep.common.errors import UserError
@@ -51,7 +52,10 @@ def _plan_best_size(
 def _objection(plan: Plan, config: Config, hardware: Hardware, is_open_ended: bool) -> str | None:
     weights = costs.encoder_weights(plan.model)
     if problem := sizes.shortfall(weights, plan.phases[0].corpus_tokens, plan.tokens):
-        return problem
+        is_for_time = plan.time_limit and not sizes.shortfall(
+            weights, plan.phases[0].corpus_tokens, math.inf
+        )
+        return f"that would see fewer tokens in the time, and {problem}" if is_for_time else problem
     try:
         seconds = estimate(plan, config, hardware).seconds(plan)
     except UserError:

@@ -17,11 +17,18 @@ CPU_FLOPS_PER_CORE = 1.6e11
 """In 32 bits. Twice as many take as long in 16."""
 GPU_TOKENS = 49_152
 MOST_PADDING = 0.05
+MOST_BATCH_TOKENS = 2**25
+"""For one device. Its loader holds two whole batches, at some 40 bytes a token."""
 
 
 def fit_micro_batch(plan: Plan, phase: PhasePlan, config: Config, hardware: Hardware) -> int:
     """The user's value where it fits in memory, else an even split of the device's rows."""
     rows = rows_per_device(phase, hardware)
+    if rows * phase.seq_len > MOST_BATCH_TOKENS:
+        raise UserError(
+            f"A batch size of {phase.rows:,} at length {phase.seq_len} is past the limit of "
+            f"{MOST_BATCH_TOKENS:,} tokens for each device. Lower the batch size."
+        )
     fitting = rows_in_memory(plan, phase, hardware, config.job.recompute)
     if (wanted := users_micro_batch(phase, config)) and min(wanted, rows) <= fitting:
         return min(wanted, rows)

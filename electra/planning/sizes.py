@@ -27,12 +27,12 @@ def shortfall(weights: int, corpus_tokens: int, tokens_seen: float) -> str | Non
     if corpus_tokens < (needed := CORPUS_TOKENS_PER_WEIGHT * weights):
         return (
             f"{amount(corpus_tokens)} tokens is too little text for {layers}, which want "
-            f"{amount(needed)} or more"
+            f"{amount(needed)} tokens or more"
         )
     if tokens_seen < (needed := TOKENS_SEEN_PER_WEIGHT * weights):
         return (
             f"{amount(tokens_seen)} tokens is too little training for {layers}, which want "
-            f"{amount(needed)} or more"
+            f"{amount(needed)} tokens or more"
         )
     return None
 

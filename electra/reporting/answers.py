@@ -50,9 +50,12 @@ def _eta(snapshot: Snapshot) -> Answer:
     evidence = f"{said}, and {subject} {took} {format_duration(taken)} ({error:+.0%})."
     if snapshot.history.launches > 1:
         launches = snapshot.history.launches
-        evidence += f" That leaves out the time between its {launches} launches, and the restarts."
+        evidence += f" That leaves out the breaks and start-ups between its {launches} launches."
     so_far = "" if snapshot.result else " so far"
-    if abs(error) <= CLOSE_ETA or abs(taken - promised) <= CLOSE_SECONDS:
+    if abs(error) <= CLOSE_ETA:
+        return Answer(question, "good", f"Yes{so_far}", evidence)
+    if abs(taken - promised) <= CLOSE_SECONDS:
+        evidence += f" That is within {CLOSE_SECONDS:g} seconds."
         return Answer(question, "good", f"Yes{so_far}", evidence)
     if abs(error) <= FAIR_ETA:
         return Answer(question, "mixed", f"Roughly{so_far}", evidence)

@@ -56,7 +56,7 @@ def _unscored(snapshot: Snapshot) -> list[Answer]:
         short, why = "Unknown", "The run has no held-out text."
         advice = "Build the shards from at least two documents, with --held-out above 0."
     else:
-        short, why, advice = "Too early", "There has been no evaluation yet.", ""
+        short, why, advice = "Too early", "The trained model has had no evaluation yet.", ""
     return [
         Answer(LEARN, "open", short, f"{why} {loss_trend(snapshot)}".strip(), advice),
         Answer(OVERFIT, "open", short, why),

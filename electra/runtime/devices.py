@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 
 from data_prep.common.console import warn
+from data_prep.common.cores import usable_memory
 from data_prep.common.errors import UserError
 from electra.config.hardware import Device
+from electra.planning.costs import RUNTIME_BYTES
 
 
 def parse_devices(text: str) -> tuple[int, ...]:
@@ -45,6 +47,11 @@ def usable_gpus(
 def gpu_of_each_worker(usable: list[int], workers: int | None, wanted: int) -> list[int | None]:
     """None stands for the CPU. `wanted` is the preset's number, which gives way; `workers` not."""
     if not usable:
+        if (workers or 1) > (most := max(1, int(usable_memory() / RUNTIME_BYTES))):
+            raise UserError(
+                f"--workers {workers} is too many for this host's memory, since each takes 1 GB or "
+                f"more. Ask for at most {most}. One worker already uses every core."
+            )
         return [None] * (workers or 1)
     if workers and workers > len(usable):
         raise UserError(

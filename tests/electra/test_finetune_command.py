@@ -1,5 +1,6 @@
 """Whole runs of fine-tuning on tasks that a very small model can learn, and their use."""
 
+import errno
 import json
 import shutil
 import sys
@@ -12,6 +13,7 @@ import torch
 import transformers
 
 from electra.cli import main
+from electra.downstream import plain_network
 from electra.runs.folder import Run
 from tests.electra.distributed.conftest import host  # noqa: F401
 from tests.electra.models import save_model, write_questions, write_reviews
@@ -78,6 +80,18 @@ def test_a_saved_model_takes_any_shape(electra, classifier):
         theirs = model(**{name: torch.tensor(ids) for name, ids in inputs.items()}).logits
         np.testing.assert_allclose(ours, theirs.detach(), atol=1e-4)
     assert "accuracy" in Path("out/README.md").read_text()
+
+
+def test_a_saved_model_on_a_full_disk_is_an_error_and_cannot_be_loaded(
+    electra, classifier, monkeypatch
+):
+    def fill_up(source, copy):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(plain_network.shutil, "copyfileobj", fill_up)
+    status, _, err = electra("export", classifier.folder, "--out=out", "--saved-model")
+    assert status == 1 and "out/saved_model" in err
+    assert not [path for path in Path("out/saved_model").rglob("*") if path.is_file()]
 
 
 @pytest.mark.slow

@@ -75,6 +75,8 @@ def test_a_preset_makes_do_with_fewer_gpus_and_workers_does_not():
     assert gpu_of_each_worker([3], None, wanted=2) == [3]
     assert gpu_of_each_worker([3, 5, 6], None, wanted=2) == [3, 5]
     assert gpu_of_each_worker([], None, wanted=8) == [None]
+    with pytest.raises(UserError, match="too many for this host's memory"):
+        gpu_of_each_worker([], 100_000, wanted=1)
     with pytest.raises(UserError, match="needs 2 GPUs, but only 1"):
         gpu_of_each_worker([3], 2, wanted=1)
 
@@ -147,3 +149,10 @@ def test_under_mpirun_a_horovod_without_mpi_is_never_left_to_be_a_job_of_one(mon
 def test_workers_that_name_this_host_meet_on_loopback(host):
     with listen(host, 0) as server:
         assert server.getsockname()[0] == "127.0.0.1"
+
+
+def test_a_batch_that_no_loader_could_hold_is_refused(electra):
+    words = "plan", "base", "--corpus-tokens=1e9", "--set=phase1.global_batch=1e6"
+    status, _, err = electra(*words)
+    assert status == 1 and "tokens for each device" in err
+    assert electra(*words, "--gpus=8")[0] == 0
