@@ -18,6 +18,7 @@ from contextlib import redirect_stdout
 from hashlib import sha256
 from pathlib import Path
 
+import transformers
 from transfer_tasks import own_scores, write_wolof
 
 import electra
@@ -29,6 +30,18 @@ def scores(data: Path, tasks: Path, model: Path | str, args: argparse.Namespace,
     tool = [sys.executable, data / "tools/transfer.py", model, tasks]
     options = [f"--seeds={args.seeds}", f"--rates={args.rates}", *flags]
     return json.loads(subprocess.check_output([*tool, *options]))
+
+
+def with_dropout(model: Path | str, args: argparse.Namespace) -> Path | str:
+    """The scoring script takes its dropout from the model's configuration."""
+    if args.dropout is None:
+        return model
+    out = args.work / "with-dropout" / sha256(f"{model} {args.dropout}".encode()).hexdigest()[:12]
+    transformers.AutoModel.from_pretrained(model, hidden_dropout_prob=args.dropout).save_pretrained(
+        out
+    )
+    transformers.AutoTokenizer.from_pretrained(model).save_pretrained(out)
+    return out
 
 
 def pretrain(text: list[Path], args: argparse.Namespace, settings: list[str]) -> electra.Run:
@@ -51,10 +64,10 @@ def trial_results(args: argparse.Namespace, settings: list[str]) -> dict[str, ob
     if args.wolof:
         text, tasks = write_wolof(args.data / "data/tagging/ud-wo-wtb", args.work / "wolof")
     if args.model:
-        return scores(args.data, tasks, args.model, args)
+        return scores(args.data, tasks, with_dropout(args.model, args), args)
     run = pretrain(text, args, settings)
     model = run.folder / "export/discriminator"
-    found = scores(args.data, tasks, model, args)
+    found = scores(args.data, tasks, with_dropout(model, args), args)
     found |= {"tokens": json.loads((run.folder / "result.json").read_text())["tokens"]}
     if args.random:
         found["random"] = scores(args.data, tasks, model, args, "--random")
@@ -77,6 +90,7 @@ def main() -> None:
     parser.add_argument("--model", help="score this model, in place of pretraining one")
     parser.add_argument("--seeds", type=int, default=3, help="of the fine-tuning")
     parser.add_argument("--rates", default="1e-4,3e-4,1e-3", help="that the fine-tuning tries")
+    parser.add_argument("--dropout", type=float, help="in fine-tuning (default: the model's own)")
     parser.add_argument("--random", action="store_true", help="also score random weights")
     parser.add_argument("--own", action="store_true", help="also fine-tune with `electra finetune`")
     end = [*sys.argv, "--"].index("--")
