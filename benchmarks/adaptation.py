@@ -9,6 +9,7 @@ tools/transfer.py. WORK keeps the shards and the runs, so that the same command 
 
 import argparse
 import json
+import shutil
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,6 +18,15 @@ from transfer import scores
 import electra
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def with_halves_swapped(task: Path, tasks: Path) -> Path:
+    """The scoring script chooses its rate on the even lines of `dev.jsonl`, and scores the odd."""
+    (tasks / task.name).mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(task / "train.jsonl", tasks / task.name / "train.jsonl")
+    first, *others = (task / "dev.jsonl").read_text().strip().split("\n")
+    (tasks / task.name / "dev.jsonl").write_text("\n".join([*others, first]))
+    return tasks
 
 
 def main() -> None:
@@ -32,8 +42,11 @@ def main() -> None:
     args = parser.parse_args()
 
     def report(trial: str, model: Path | str) -> None:
-        accuracy = scores(args.data, few_shot, model, args, "--tasks=sst2")["sst2"]
-        print(json.dumps({"trial": trial, "sst2": accuracy}), flush=True)
+        usual, swapped = (
+            scores(args.data, tasks, model, args, "--tasks=sst2")["sst2"]
+            for tasks in (few_shot, with_halves_swapped(few_shot / "sst2", args.work / "swapped"))
+        )
+        print(json.dumps({"trial": trial, "sst2": usual, "other_half": swapped}), flush=True)
 
     task, few_shot = args.data / "data/glue/SST-2", args.data / "data/few-shot"
     shards = electra.build(
