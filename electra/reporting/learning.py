@@ -26,7 +26,7 @@ def _scored(snapshot: Snapshot) -> list[Answer]:
     """The sentences of `electra evaluate`, sorted by the question that each answers."""
     scores, losses = snapshot.scores, snapshot.history.first_phase_losses()
     # An extension had trained on this text before its step 0.
-    at_start = None if snapshot.plan.tokens_before else snapshot.history.scores_at_start
+    at_start = None if any(snapshot.plan.rows_before) else snapshot.history.scores_at_start
     generator, overfitting, discriminator = verdict.findings(scores, losses, at_start)
     beaten = verdict.baselines_beaten(scores)
     evidence = f"{generator.sentence} {discriminator.sentence}"

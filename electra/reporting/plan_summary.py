@@ -36,6 +36,7 @@ class PlanSummary:
     fine_tuning: dict[str, Any] | None = None
     task: str = PRETRAINING
     sources: tuple[dict[str, Any], ...] = ()
+    rows_before: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, content: dict[str, Any]) -> "PlanSummary":
