@@ -12,8 +12,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-# The ablations and the other sizes are no points on `tiny`'s curves.
-LEFT_OUT = "optimizer=", "counted_tokens=", "match_weight=", "muon_rate=", "--preset="
+# The ablations are no points on the curves.
+LEFT_OUT = "optimizer=", "counted_tokens=", "match_weight=", "summary_weight=", "--dropout="
 
 
 def main() -> None:
@@ -32,7 +32,8 @@ def main() -> None:
         if "tokens" in row:
             size = (re.findall(r"train:(\d+)", row["trial"]) or ["8192"])[0]
             case = "cased" if "--cased" in words else "uncased"
-            curves[f"tiny, {case} vocabulary of {int(size):,}"].append(
+            preset = (re.findall(r"--preset=(\w+)", row["trial"]) or ["tiny"])[0]
+            curves[f"{preset}, {case} vocabulary of {int(size):,}"].append(
                 (row["tokens"] / 1e6, row["mean"])
             )
         else:
@@ -43,7 +44,7 @@ def main() -> None:
     for label, points in curves.items():
         axes.plot(*zip(*sorted(points), strict=True), marker="o", label=label)
     axes.set(xscale="log", xlabel="Tokens seen, in millions", ylabel="Mean of five tasks, %")
-    axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
+    axes.set_xticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
     axes.margins(y=0.1)
     axes.legend(loc="center right", frameon=False)
     axes.spines[["top", "right"]].set_visible(False)

@@ -22,6 +22,8 @@ METHODS = {
 }
 """The first is the yardstick."""
 YARDSTICK_BYTES_PER_LOGIT = 16
+MOST_VALUES = 2**36
+"""No device holds more, which can be said before one is opened."""
 _TOO_LARGE = (
     "The logits of {:,} positions × {:,} tokens do not fit in memory. Give a smaller --shape."
 )
@@ -43,6 +45,8 @@ class Comparison(NamedTuple):
 
 def compare(job: Job, shape: tuple[int, int, int], seconds: float) -> Iterator[Comparison]:
     """`shape` is the positions, the vocabulary's size and the width."""
+    if _values(*shape) > MOST_VALUES:
+        raise UserError(_TOO_LARGE.format(*shape))
     for precision in ("fp32", "bf16") if job.precision == "amp" else (job.precision,):
         yardstick = None
         for name, label in METHODS.items():
@@ -67,14 +71,17 @@ def _measure(
     job: Job, precision: Precision, shape: tuple[int, int, int], seconds: float, name: str
 ) -> Any:
     hardware = start_on(find_here(job, precision))
-    positions, vocab_size, width = shape
-    needed = YARDSTICK_BYTES_PER_LOGIT * (positions * vocab_size + (positions + vocab_size) * width)
-    if needed > 1e9 * hardware.device.memory_gb:
+    if YARDSTICK_BYTES_PER_LOGIT * _values(*shape) > 1e9 * hardware.device.memory_gb:
         raise UserError(_TOO_LARGE.format(*shape))
     try:
         return measure(name, hardware, shape, seconds)
     except tf.errors.ResourceExhaustedError:
         raise UserError(_TOO_LARGE.format(*shape)) from None
+
+
+def _values(positions: int, vocab_size: int, width: int) -> int:
+    """In the logits, and in the two matrices that they are the product of."""
+    return positions * vocab_size + (positions + vocab_size) * width
 
 
 def _relative(found: np.ndarray, expected: np.ndarray) -> float:

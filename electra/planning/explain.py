@@ -19,7 +19,7 @@ def reasons(
     padding = 1 - first.corpus_tokens / (first.corpus_rows * first.seq_len)
     yield (
         f"There are {'about ' if corpus.caveat else ''}{first.corpus_tokens:,} training tokens in "
-        f"{corpus.source}: {first.corpus_rows:,} sequences of {first.seq_len}"
+        f"{corpus.source}: {counted(first.corpus_rows, 'sequence')} of {first.seq_len}"
         + (f", of which {padding:.0%} is padding and not counted." if padding >= 0.02 else ".")
     )
     if budget and budget.unit != "time":  # Its steps are not known until they have been timed.

@@ -15,7 +15,7 @@ REFERENCE_RECIPE_FROM = 0.5
 """The share of the reference budget from which the published recipe is the default."""
 BLENDED_FROM = 0.02
 """The share from which the reduced recipe's settings move towards the published ones."""
-LARGEST_TESTED_TOKENS = 5e6
+LARGEST_TESTED_TOKENS = 10e6
 MOST_MASKS_UP_TO = 2e6
 COUNTED_PER_TOKEN_SEEN = 16
 """Counting so many takes up to a tenth of a short run's time."""

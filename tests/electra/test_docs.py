@@ -198,6 +198,11 @@ def test_a_costly_command_runs_to_its_end(words, on_samples):
         assert list(Path().rglob("report.html"))
 
 
+def test_the_plan_in_the_readme_is_the_one_printed(capsys):
+    assert electra(["plan", "auto", "--pages", "10000"]) == 0
+    assert blocks(ROOT / "README.md", "text") == [capsys.readouterr().out]
+
+
 def test_a_wrong_flag_would_be_caught():
     (call,) = calls_in("A=1 sbatch -N 2 \\\n scripts/slurm/pretrain.sh base --hours 2 >log # A day")
     assert call == ["electra", "launch", "base", "--hours", "2"] and len(CALLS) > 20

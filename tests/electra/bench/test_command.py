@@ -73,6 +73,7 @@ def test_a_device_that_is_slow_at_bare_products_is_the_cause():
         (["--seconds", "0"], "--seconds cannot be"),
         (["--shape", 1, 2, 3], "--shape is for --log-probs"),
         (["--log-probs", "--shape", 1, "x", 3], "--shape cannot be"),
+        (["--log-probs", "--shape", 1e12, 2, 3], "Give a smaller --shape"),
         (["--log-probs", "--profile"], "--profile traces"),
         (["--profile", "a-file/trace"], "a-file"),
         (["tinny"], "tiny"),
