@@ -11,6 +11,8 @@ from data_prep.common.errors import UserError
 from electra.config import library
 from electra.config.schema import Job
 
+RUNTIME_BYTES = 1e9
+"""What a process takes of the host's memory before it holds a model."""
 CORE_TFLOPS = {"fp32": 0.08, "bf16": 0.3}
 """Round figures for one server core. They serve only until a step has been timed."""
 

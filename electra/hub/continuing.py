@@ -50,7 +50,7 @@ def gentle_rate(width: int) -> float:
 
 def bert_rate(width: int) -> float:
     """From the 1.5e-3 that won on a width of 128 to the 1e-4 that BERT-base was trained at."""
-    return float(f"{1e-4 * (768 / width) ** 1.5:.2g}")
+    return float(f"{1e-4 * (768 / max(128, width)) ** 1.5:.2g}")
 
 
 def config_for(preset: str | None, settings: Mapping[str, Any]) -> Config:

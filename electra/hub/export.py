@@ -35,10 +35,11 @@ def exported_networks(
     plan: Plan, stored: Mapping[str, np.ndarray], pad_id: int
 ) -> dict[str, Exported]:
     """By the name of each one's folder. A fine-tuned model is alone, and its name is empty."""
-    # Fine-tuning takes its dropout from here, and a network that never met any is thrown by it.
-    # A shared encoder was a BERT, which has.
+    # Fine-tuning takes its dropout from here, and a [CLS] that learnt to sum up without any is
+    # thrown by it. A shared encoder was a BERT, which has met dropout.
     recipe = plan.recipe_settings
-    dropout = USUAL_DROPOUT if recipe.shared_encoder else recipe.dropout
+    is_sensitive = recipe.summary_weight and not recipe.shared_encoder
+    dropout = recipe.dropout if is_sensitive else USUAL_DROPOUT
     return {
         name: Exported(
             model_config(each.architecture, each.network, pad_id, dropout) | dict(each.config),

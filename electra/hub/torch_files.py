@@ -67,6 +67,7 @@ class _Unpickler(pickle.Unpickler):
         return key
 
 
+@np.errstate(over="ignore")  # Weights that are not finite are refused later, by name.
 def read_state_dict(path: Path) -> Arrays:
     """The tensors of floats, as float32. A damaged file raises `UnpicklingError`."""
     with path.open("rb") as file:

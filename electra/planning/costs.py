@@ -2,7 +2,7 @@
 
 import math
 
-from electra.config.hardware import Hardware
+from electra.config.hardware import RUNTIME_BYTES, Hardware
 from electra.config.plan import Plan
 from electra.config.schema import Model
 from electra.model import layout
@@ -15,7 +15,6 @@ CHECKPOINTS_KEPT = 3
 # Kept for the backward pass, per layer and token, in multiples of the width.
 SAVED_STATES = 16
 MEMORY_MARGIN, XLA_MEMORY_MARGIN = 1.5, 1.2
-RUNTIME_BYTES = 1e9
 
 
 def stored_weights(plan: Plan) -> int:

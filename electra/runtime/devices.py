@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from data_prep.common.console import warn
 from data_prep.common.cores import usable_memory
 from data_prep.common.errors import UserError
-from electra.config.hardware import Device
-from electra.planning.costs import RUNTIME_BYTES
+from electra.config.hardware import RUNTIME_BYTES, Device
 
 
 def parse_devices(text: str) -> tuple[int, ...]:
