@@ -78,6 +78,8 @@ class Recipe:
     """Whether the two networks are one encoder with two heads."""
     summary_weight: NonNegative = 0.0
     """Of the loss for predicting a row's mean word embedding from its [CLS]."""
+    init_version: Annotated[int, Ge(1), Le(2)] = 1
+    """Of `neighbours`. A run with no checkpoint, or that restarts, makes its weights anew."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ def starting_weights(plan: Plan, dataset: Dataset, init_from: str | None) -> Arr
     new = pretrain_task_of(plan).initial_weights(dataset)
     loaded = new.keys() & theirs.keys()
     announce(account(init_from, loaded, new.keys() - loaded, theirs.keys() - loaded))
+    loaded.discard(f"discriminator.{layout.LOG_FREQUENCIES}")  # They are another corpus's.
     return new | {name: theirs[name] for name in loaded}
 
 

@@ -54,6 +54,9 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
     shapes = layout.stored_shapes(model, vocab_size, recipe)
     if recipe.init == "published":
         weights = random_weights(shapes, seed)
+        if recipe.summary_weight:
+            frequencies = unigram_distribution(token_counts)
+            weights[f"discriminator.{layout.LOG_FREQUENCIES}"][:] = np.log(frequencies)
     else:
         weights = random_weights(shapes, seed, partial(_deviation, layers=model.layers))
         loudness, aim = (
@@ -65,9 +68,11 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
             _aim_heads_at_neighbours(weights, role, network, network.heads - matches, aim)
             if matches:
                 _aim_last_head_at_equal_tokens(weights, role, network, seed)
-                _mark_matches(weights, role)
+            if matches and recipe.init_version > 1:
+                _mark_matches(weights, role, network.width // network.heads)
         _start_outputs_at_base_rates(weights, token_counts, recipe.mask_prob)
-        _lengthen_last_states(weights, model)
+        if recipe.init_version > 1:
+            _lengthen_last_states(weights, model)
     if recipe.embeddings == "disentangled":
         for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
             weights[f"discriminator.{offsets}"][:] = 0
@@ -180,13 +185,12 @@ def _aim_last_head_at_equal_tokens(weights: Arrays, role: str, network: Network,
     matrix = np.random.default_rng(seed).standard_normal((head_size, words)) / words**0.5
     # A token's score with itself then does not depend on the head's size.
     matrix *= (EQUAL_TOKEN_SCORE / head_size**0.5) ** 0.5
-    matrix[:, _SEGMENT] = 0
     for part in ("query", "key"):
         rows = weights[f"{role}.{layout.layer_name(0)}.attention.self.{part}.weight"][-head_size:]
         rows[:, _POSITION], rows[:, POSITION_CHANNELS:] = 0, matrix
 
 
-def _mark_matches(weights: Arrays, role: str) -> None:
+def _mark_matches(weights: Arrays, role: str, head_size: int) -> None:
     """The last channel holds the segment, and the equal-token head subtracts its mean from it.
 
     What is left is zero, unless the token is in the other segment too. Learning this from nothing
@@ -196,9 +200,11 @@ def _mark_matches(weights: Arrays, role: str) -> None:
         return  # It is shared with the generator.
     segments[:, _SEGMENT] = -SEGMENT_AMPLITUDE, SEGMENT_AMPLITUDE
     attention = f"{role}.{layout.layer_name(0)}.attention"
-    value, output = (
-        weights[f"{attention}.{part}.weight"] for part in ("self.value", "output.dense")
+    query, key, value, output = (
+        weights[f"{attention}.{part}.weight"]
+        for part in ("self.query", "self.key", "self.value", "output.dense")
     )
+    query[-head_size:, _SEGMENT] = key[-head_size:, _SEGMENT] = 0
     value[-1] = output[_SEGMENT] = output[:, -1] = 0
     value[-1, _SEGMENT], output[_SEGMENT, -1] = 1, -1
     if (projection := weights.get(f"{role}.{layout.PROJECTION}.weight")) is not None:

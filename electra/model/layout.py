@@ -27,6 +27,8 @@ VOCABULARY_BIAS = "generator_lm_head.bias"
 GENERATOR_WORD_EMBEDDINGS = f"generator.{WORD_EMBEDDINGS}"
 MATCH_HEAD, SUMMARY_HEAD = "match_predictions", "summary_predictions"
 """The discriminator's heads for the match and summary losses. No export holds them."""
+LOG_FREQUENCIES = f"{SUMMARY_HEAD}.log_frequencies"
+"""The corpus's, never trained. Only `neighbours` starts the generator's output bias at them."""
 DETECTOR_BIAS = "discriminator.discriminator_predictions.dense_prediction.bias"
 
 
@@ -89,6 +91,8 @@ def stored_shapes(model: Model, vocab_size: int, recipe: Recipe) -> Shapes:
         discriminator_shapes |= dense_shapes(
             SUMMARY_HEAD, discriminator.width, model.embedding_size
         )
+        if recipe.init == "published":
+            discriminator_shapes[LOG_FREQUENCIES] = (vocab_size,)
     if recipe.match_weight:
         discriminator_shapes |= dense_shapes(MATCH_HEAD, discriminator.width, 1)
     return {

@@ -57,7 +57,8 @@ def random_batch(rows=4, seq_len=16, seed=0):
 def busy_weights(model, settings, seed=0):
     """Weights with no zeros or ones left in them, which would hide a mistake."""
     random = np.random.default_rng(seed)
-    weights = initial_weights(model, settings, np.ones(len(VOCABULARY)), seed)
+    counts = 1e5 / np.arange(1, len(VOCABULARY) + 1)
+    weights = initial_weights(model, settings, counts, seed)
     return {
         name: values + 0.02 * random.standard_normal(values.shape, np.float32)
         for name, values in weights.items()

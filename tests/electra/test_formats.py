@@ -104,6 +104,13 @@ def test_an_unfinished_run_resumes_to_the_weights_that_the_release_reached(elect
     assert loss == pytest.approx(scores["masked_lm_loss"], abs=1e-3)
 
 
+@pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
+def test_a_run_with_no_checkpoint_starts_from_the_weights_of_its_release(electra, released):
+    shutil.rmtree("unfinished/checkpoints")
+    assert electra("pretrain", "micro.toml", "--out", "unfinished")[0] == 0
+    assert_same_weights("unfinished", released / "run")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
 def test_a_run_of_the_release_resumes_by_its_folder_and_is_extended(electra, released):

@@ -75,8 +75,9 @@ class ElectraLoss:
         loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
         # NVIDIA's total, whatever else the recipe adds.
         metric_sums = {"total_loss": loss}
-        # The generator's output bias stays close to the tokens' log frequencies.
-        log_counts = tf.stop_gradient(generator.weights[layout.VOCABULARY_BIAS])
+        # An output bias that starts at the tokens' log frequencies stays close to them.
+        bias = generator.weights[layout.VOCABULARY_BIAS]
+        log_counts = tf.stop_gradient(discriminator.weights.get(layout.LOG_FREQUENCIES, bias))
         if weight := self.recipe.match_weight:
             matching = match_loss(
                 discriminator, hidden, corrupted, batch, log_counts, self.recipe.match_temperature

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 import transformers
 
@@ -19,8 +20,9 @@ from electra.hub.pretrained import open_model
 from electra.hub.starting_weights import continued_weights
 from electra.model import layout
 from electra.planning.planner import plan_budget
+from electra.tasks.pretraining.loss import ElectraLoss
 from tests.electra.models import save_model
-from tests.electra.support import VOCABULARY, corpus_of, random_rows
+from tests.electra.support import VOCABULARY, corpus_of, random_batch, random_rows
 
 
 def edit_config(**changes):
@@ -104,6 +106,25 @@ def test_pretraining_goes_on_from_both_networks_as_they_were(has_generator):
         ours = layout.split_by_network(stored)[role]
         for name, weight in model.named_parameters():
             np.testing.assert_allclose(ours[name], weight.detach(), atol=1e-6, err_msg=name)
+
+
+def test_a_constant_summary_earns_nothing_whatever_a_berts_output_bias():
+    save_model("bert", "BertForMaskedLM", num_hidden_layers=1)
+    pair = open_pair("bert")
+    config = continuing(load_config("tiny"), *pair)
+    plan = plan_budget(config, corpus_of(10**5, (128,), len(VOCABULARY)))
+    batch = random_batch(16, 32)
+    ids = np.where(np.arange(32) % 4, 50, batch.ids)  # One word is three quarters of the text.
+    batch = batch._replace(ids=ids, masked_ids=ids, position_weights=0 * batch.position_weights)
+    counts = np.bincount(ids[batch.token_weights > 0], minlength=len(VOCABULARY))
+    stored, _ = continued_weights(plan, *pair, VOCABULARY, 1000 * counts)
+    stored[f"discriminator.{layout.SUMMARY_HEAD}.weight"][:] = 0
+    stored[f"discriminator.{layout.SUMMARY_HEAD}.bias"][:] = stored[
+        layout.GENERATOR_WORD_EMBEDDINGS
+    ][50]
+    weights = {name: tf.constant(values) for name, values in stored.items()}
+    outcome = ElectraLoss(plan.model, plan.recipe_settings)(weights, batch)
+    assert outcome.metric_sums["summary_loss"] > 0.8
 
 
 def test_a_run_starts_from_a_bert_encoder_and_resumes_without_it(electra, shards):
