@@ -8,6 +8,8 @@ Scores = Mapping[str, float]
 PLATEAU_GAIN = 0.15
 """A generator that beats the unigram loss by less than this has learnt only token frequencies."""
 CHANCE_AUC = 0.6
+WEAK_PAIR_PROBE = 0.75
+"""Between the runs that learnt STS-B and the one that did not, in docs/recipes.md."""
 OVERFIT_RISE = 0.1
 OVERFIT_GAP = 1.0
 """A few held-out documents can be harder than the training text by half of this."""
@@ -120,7 +122,8 @@ def findings(
         generator = Finding(f"The generator beats the unigram loss by {gain:.2f}.")
     else:
         generator = Finding("The generator has not beaten the unigram loss.")
-    return Findings(generator, overfitting, Finding(f"The discriminator {_detection(scores)}."))
+    discriminator = f"The discriminator {_detection(scores)}. {_pairs(scores)}"
+    return Findings(generator, overfitting, Finding(discriminator.strip()))
 
 
 def verdict(scores: Scores, earlier_losses: Sequence[float]) -> Iterator[str]:
@@ -150,6 +153,15 @@ def _detection(scores: Scores) -> str:
         )
     though = f" in accuracy, though it ranks the probe's replacements above chance {auc}"
     return f"has not beaten the always-original baseline{though if ranks else ''}"
+
+
+def _pairs(scores: Scores) -> str:
+    if "pair_probe" not in scores or scores["probe_auc"] < CHANCE_AUC:
+        return ""
+    probe = f"(pair probe {scores['pair_probe']:.2f})"
+    if scores["pair_probe"] >= WEAK_PAIR_PROBE:
+        return f"It tells related texts from unrelated ones {probe}."
+    return f"It is weak at comparing two texts {probe}, so it may fine-tune poorly on pairs."
 
 
 def _is_precise(scores: Scores) -> bool:
