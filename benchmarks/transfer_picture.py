@@ -13,7 +13,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 # The ablations are no points on the curves.
-LEFT_OUT = "optimizer=", "counted_tokens=", "match_weight=", "summary_weight=", "--dropout="
+LEFT_OUT = "optimizer=", "counted_tokens=", "match_weight=", "summary_weight=", "layers="
+LEFT_OUT += "--dropout=", "--own"
 
 
 def main() -> None:
