@@ -51,6 +51,7 @@ def own_scores(model: Path, tasks: Path, rate: str, seeds: int) -> dict[str, flo
         command += [f"--train={task}/train.jsonl", f"--dev={work}/dev.jsonl", "--seq-len=64"]
         command += ["--steps=200", "--batch-size=16", f"--learning-rate={rate}"]
         command += ["--layer-decay=1", "--keep=last"]
+        command += ["--text-columns", "text", "pair"] if "pair" in json.loads(lines[0]) else []
         each = []
         for seed in range(seeds):
             out = work / f"{rate}-{seed}"

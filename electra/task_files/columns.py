@@ -54,6 +54,16 @@ class Choice:
     def names(self, columns: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.table.columns[each] for each in columns)
 
+    def unused_texts(self) -> list[int]:
+        """The other columns whose cells are mostly of several words."""
+        rows, taken = self.table.rows[:_SAMPLE_ROWS], (*self.texts, *self.labels)
+        return [
+            column
+            for column in range(len(self.table.columns))
+            if column not in taken
+            and sum(len(str(row.cells[column]).split()) > 3 for row in rows) > len(rows) / 2
+        ]
+
 
 def choose_columns(
     table: Table,

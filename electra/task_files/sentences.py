@@ -142,6 +142,11 @@ def read_own(train: Path, dev: Path | None, layout: Layout = AS_FOUND) -> Senten
         f"{table.name}: texts from {choice.table.listing(choice.texts)}, and {targets} from "
         f"{choice.table.listing(choice.labels)}."
     )
+    if not layout.text_columns and len(choice.texts) == 1 and (unused := choice.unused_texts()):
+        warn(
+            f"{table.name} also has text in {choice.table.listing(unused)}, which the model will "
+            "not see. For a pair of texts, name both columns with --text-columns."
+        )
     found = replace(
         layout,
         text_columns=choice.names(choice.texts),

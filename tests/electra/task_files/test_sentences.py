@@ -334,3 +334,19 @@ def test_texts_come_through_a_pipe(monkeypatch):
 )
 def test_texts_that_do_not_suit_the_model_are_refused(name, content, cause):
     assert cause in refusal(read_texts, write(name, content), pairs=True)
+
+
+@pytest.mark.parametrize(
+    ("other", "named", "warns"),
+    [
+        ("is it one of those", (), True),
+        ("is it one of those", ("text",), False),
+        ("web", (), False),
+    ],
+)
+def test_a_second_text_is_not_left_out_in_silence(other, named, warns, capsys):
+    rows = [("text", "reply", "label"), ("a fine day", other, "good"), ("rain", other, "bad")]
+    Path("pairs.csv").write_text(as_csv(rows))
+    task = read_own(Path("pairs.csv"), None, Layout(text_columns=named))
+    assert task.layout.text_columns == ("text",)
+    assert ("also has text in" in capsys.readouterr().err) == warns
