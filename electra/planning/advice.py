@@ -13,6 +13,7 @@ USEFUL_PASSES = 40
 MANY_PASSES = 100
 FEW_UPDATES = 200
 RISKY_RATE_GAIN = 4
+TESTED_SIZES = "tiny", "small"
 
 
 def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -> Iterator[str]:
@@ -30,10 +31,10 @@ def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -
             yield "NVIDIA published this recipe for base at its full budget. Here it is untested."
     elif plan.recipe_settings.shared_encoder:
         yield "These settings were tuned on a BERT of 2 layers, with 1M tokens of text."
-    elif config.job.model != "tiny" or plan.tokens > 1.01 * rules.LARGEST_TESTED_TOKENS:
+    elif config.job.model not in TESTED_SIZES or plan.tokens > 1.01 * rules.LARGEST_TESTED_TOKENS:
         yield (
-            f"This recipe was tested on tiny, up to {amount(rules.LARGEST_TESTED_TOKENS)} tokens. "
-            "Here it is extrapolated."
+            f"This recipe was tested on {' and '.join(TESTED_SIZES)}, up to "
+            f"{amount(rules.LARGEST_TESTED_TOKENS)} tokens. Here it is extrapolated."
         )
 
 

@@ -7,7 +7,7 @@ from electra.units import format_amount as amount
 
 CORPUS_TOKENS_PER_WEIGHT = 1.0
 TOKENS_SEEN_PER_WEIGHT = 20.0
-"""With fewer, a smaller model learns more from the same compute (Hoffmann et al., 2022)."""
+"""With fewer, a smaller model reaches a lower loss on the same compute (Hoffmann et al., 2022)."""
 LONGEST_UNASKED_SECONDS = 48 * 3600
 """`auto` chooses no size that takes longer, unless the user set the budget."""
 

@@ -156,7 +156,8 @@ def _detection(scores: Scores) -> str:
 
 
 def _pairs(scores: Scores) -> str:
-    if "pair_probe" not in scores or scores["probe_auc"] < CHANCE_AUC:
+    # It is exactly at chance where there are too few held-out rows to swap their segments.
+    if scores.get("pair_probe", 0.5) == 0.5 or scores["probe_auc"] < CHANCE_AUC:
         return ""
     probe = f"(pair probe {scores['pair_probe']:.2f})"
     if scores["pair_probe"] >= WEAK_PAIR_PROBE:
