@@ -8,6 +8,8 @@ from electra.units import format_amount as amount
 CORPUS_TOKENS_PER_WEIGHT = 1.0
 TOKENS_SEEN_PER_WEIGHT = 20.0
 """With fewer, a smaller model reaches a lower loss on the same compute (Hoffmann et al., 2022)."""
+TESTED_WEIGHTS, TESTED_TOKENS_SEEN_PER_WEIGHT = 10e6, 1.0
+"""Up to that size, fine-tuned scores show that far fewer will do. docs/recipes.md has them."""
 LONGEST_UNASKED_SECONDS = 48 * 3600
 """`auto` chooses no size that takes longer, unless the user set the budget."""
 
@@ -29,7 +31,9 @@ def shortfall(weights: int, corpus_tokens: int, tokens_seen: float) -> str | Non
             f"{amount(corpus_tokens)} tokens is too little text for {layers}, which want "
             f"{amount(needed)} tokens or more"
         )
-    if tokens_seen < (needed := TOKENS_SEEN_PER_WEIGHT * weights):
+    is_tested = weights <= TESTED_WEIGHTS
+    per_weight = TESTED_TOKENS_SEEN_PER_WEIGHT if is_tested else TOKENS_SEEN_PER_WEIGHT
+    if tokens_seen < (needed := per_weight * weights):
         return (
             f"{amount(tokens_seen)} tokens is too little training for {layers}, which want "
             f"{amount(needed)} tokens or more"

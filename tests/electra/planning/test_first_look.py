@@ -70,7 +70,8 @@ def test_a_large_file_is_judged_by_its_start(tmp_path, monkeypatch):
     [
         ("--corpus-tokens 2e6", 128, "too little text"),
         ("--corpus-tokens 3e7", 256, "too little text"),
-        ("--corpus-tokens 3e7 --tokens 1e7", 128, "too little training"),
+        ("--corpus-tokens 3e7 --tokens 5e6", 128, "too little training"),
+        ("--corpus-tokens 3e7 --tokens 1e7", 256, "too little text"),
         ("--corpus-tokens 3e8", 768, "the largest"),
         ("--corpus-tokens 3e8 --time 1h", 256, "too little training"),
         ("--corpus-tokens 3e9", 256, "it would take"),
