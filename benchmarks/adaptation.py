@@ -44,11 +44,12 @@ def main() -> None:
     def report(trial: str, model: Path | str) -> None:
         usual, swapped = (
             scores(args.data, tasks, model, args, "--tasks=sst2")["sst2"]
-            for tasks in (few_shot, with_halves_swapped(few_shot / "sst2", args.work / "swapped"))
+            for tasks in (few_shot, other_half)
         )
         print(json.dumps({"trial": trial, "sst2": usual, "other_half": swapped}), flush=True)
 
     task, few_shot = args.data / "data/glue/SST-2", args.data / "data/few-shot"
+    other_half = with_halves_swapped(few_shot / "sst2", args.work / "swapped")
     shards = electra.build(
         task / "train.tsv",
         text_key="sentence",

@@ -46,12 +46,13 @@ def own_scores(model: Path, tasks: Path, rate: str, seeds: int) -> dict[str, flo
         work.mkdir(parents=True, exist_ok=True)
         lines = (task / "dev.jsonl").read_text().strip().split("\n")
         (work / "dev.jsonl").write_text("\n".join(lines[1::2]))
-        kind = "tags" if "tokens" in json.loads(lines[0]) else "classify"
+        columns = json.loads(lines[0])
+        kind = "tags" if "tokens" in columns else "classify"
         command = [sys.executable, "-m", "electra", "finetune", kind, f"--init-from={model}"]
         command += [f"--train={task}/train.jsonl", f"--dev={work}/dev.jsonl", "--seq-len=64"]
         command += ["--steps=200", "--batch-size=16", f"--learning-rate={rate}"]
         command += ["--layer-decay=1", "--keep=last"]
-        command += ["--text-columns", "text", "pair"] if "pair" in json.loads(lines[0]) else []
+        command += ["--text-columns", "text", "pair"] if "pair" in columns else []
         each = []
         for seed in range(seeds):
             out = work / f"{rate}-{seed}"

@@ -15,7 +15,7 @@ from electra.hub.continuing import is_foreign, open_pair
 from electra.hub.new_tokens import check_vocabulary_extends, with_new_tokens
 from electra.hub.pretrained import Pretrained, account
 from electra.model import layout
-from electra.model.init import Arrays, initial_weights, logit, unigram_distribution
+from electra.model.init import Arrays, initial_weights, log_frequencies, logit
 from electra.progress import announce
 from electra.runs.folder import Run
 from electra.tasks.registry import pretrain_task_of
@@ -51,8 +51,7 @@ def continued_weights(
     """Every stored weight, and the names of those that were loaded."""
     recipe = replace(plan.recipe_settings, init="published")
     weights = initial_weights(plan.model, recipe, token_counts, plan.seed)
-    frequencies = np.log(unigram_distribution(token_counts))
-    weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = frequencies
+    weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = log_frequencies(token_counts)
     weights[layout.DETECTOR_BIAS][:] = logit(recipe.mask_prob)
 
     theirs = with_new_tokens(model.weights, model.vocabulary, vocabulary)

@@ -55,8 +55,7 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
     if recipe.init == "published":
         weights = random_weights(shapes, seed)
         if recipe.summary_weight:
-            frequencies = unigram_distribution(token_counts)
-            weights[f"discriminator.{layout.LOG_FREQUENCIES}"][:] = np.log(frequencies)
+            weights[f"discriminator.{layout.LOG_FREQUENCIES}"][:] = log_frequencies(token_counts)
     else:
         weights = random_weights(shapes, seed, partial(_deviation, layers=model.layers))
         loudness, aim = (
@@ -228,7 +227,7 @@ def _shift(offset: int) -> np.ndarray:
 def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, mask_prob: float) -> None:
     # [MASK] is among the tokens that never occur. Silent, it lets its neighbours be heard.
     weights[layout.GENERATOR_WORD_EMBEDDINGS][counts == 0] = 0
-    weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = np.log(unigram_distribution(counts))
+    weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = log_frequencies(counts)
     weights[_GENERATOR_HEAD_GAIN][:] = GENERATOR_HEAD_GAIN
     weights[layout.DETECTOR_BIAS][:] = logit(mask_prob)
 
@@ -244,6 +243,10 @@ def _lengthen_last_states(weights: Arrays, model: Model) -> None:
 
 def logit(share: float) -> float:
     return float(np.log(share / (1 - share)))
+
+
+def log_frequencies(token_counts: np.ndarray) -> np.ndarray:
+    return np.log(unigram_distribution(token_counts))
 
 
 def unigram_distribution(token_counts: np.ndarray) -> np.ndarray:
