@@ -22,8 +22,8 @@ from electra.config.presets import load_config, parse_setting
 from electra.config.schema import Config
 from electra.data.dataset import ShardDataset
 from electra.data.loader import PretrainLoader
-from electra.model.encoder import cudnn_attention, plain_attention
 from electra.model.init import initial_weights
+from electra.model.ops import cudnn_attention, plain_attention
 from electra.planning import costs
 from electra.planning.costs import fit_micro_batches
 from electra.planning.planner import plan_budget

@@ -25,10 +25,11 @@ from electra.finetuning.tables import label_ids, label_key
 from electra.hub.pretrained import Pretrained
 from electra.hub.runner import Runner
 from electra.model import layout, noise
-from electra.model.encoder import Encoder, dimensions
+from electra.model.encoder import Encoder
 from electra.model.fusion import call_each, with_weights
 from electra.model.init import Arrays
 from electra.model.layout import Network, Weights
+from electra.model.ops import dimensions
 from electra.model.options import PLAIN, EncoderOptions
 from electra.planning.tasks import TASKS, EvalContext, Export, Task, task_of_kind
 from electra.runtime.loading import tf
@@ -68,6 +69,13 @@ class Head(ABC):
     @abstractmethod
     def predictions(self) -> tf.Tensor:
         """Each example's outputs, as `[rows, slots, numbers]` in float32."""
+
+    @classmethod
+    def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
+        """The `predictions` of a stored model for each example, in their order."""
+        # A head for spans chooses this many of a sequence's positions.
+        shortest = max(config.answering.n_best, config.answering.beam)
+        return runner.by_example(_Predictions(cls, config), examples, shortest)
 
     @classmethod
     def found_in(cls, model: Pretrained) -> FinetuneConfig | None:
@@ -117,6 +125,15 @@ class Head(ABC):
         """The states at `[rows, n]` places, as `[rows × n, width]`."""
         flat = tf.reshape(places + self.length * tf.range(self.rows)[:, None], [-1])
         return tf.gather(self.hidden, flat)
+
+
+@dataclass(frozen=True)
+class _Predictions:
+    head: type[Head]
+    config: FinetuneConfig
+
+    def __call__(self, encoder: Encoder, batch: Packed) -> tf.Tensor:
+        return self.head(encoder, self.config, batch).predictions()
 
 
 def token_logits(encoder: Encoder, name: str, states: tf.Tensor) -> tf.Tensor:
@@ -310,16 +327,5 @@ def learnt_task(model: Pretrained) -> FinetuneConfig | None:
     return task and replace(task, seq_len=min(task.seq_len, model.network.max_positions))
 
 
-@dataclass(frozen=True)
-class _Predictions:
-    task: FinetuneConfig
-
-    def __call__(self, encoder: Encoder, batch: Packed) -> tf.Tensor:
-        return head_class(self.task.head)(encoder, self.task, batch).predictions()
-
-
 def outputs_of(runner: Runner, task: FinetuneConfig, examples: Examples) -> np.ndarray:
-    """The predictions of a stored model's head for each example, in their order."""
-    # A head for spans chooses this many of a sequence's positions.
-    shortest = max(task.answering.n_best, task.answering.beam) if "span" in task.head else 0
-    return runner.by_example(_Predictions(task), examples, shortest)
+    return head_class(task.head).run(runner, task, examples)

@@ -1,15 +1,14 @@
 """Running a stored model through the encoder that training uses.
 
-A runner keeps its weights, and traces one program for each kind of output. That program takes any
-shape, so nothing is compiled and next to nothing is padded. On a CPU, XLA's kernels for a few fixed
-shapes gain less than their padding costs.
+A runner makes one program for each kind of output, and keeps it. That program takes any shape, so
+next to nothing is padded. In float32 on a CPU it is ONNX Runtime's, and TensorFlow is not loaded.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,8 @@ from electra.data.packing import EMPTY, Packed, Packing
 from electra.hub.pretrained import Pretrained
 from electra.model.encoder import Encoder
 from electra.model.fusion import unfused
+from electra.model.onnx_ops import INPUTS, OnnxOps
+from electra.runtime import cuda
 from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES, start_tensorflow
 
@@ -27,6 +28,7 @@ CPU_TOKENS, GPU_TOKENS = 1_536, 16_384
 """A micro-batch has this many tokens. On a CPU it should fit in the caches."""
 DETECTOR = "discriminator_predictions.dense.weight"
 
+Program = Callable[[Any], np.ndarray]
 TokenHead = Callable[[Encoder, Any], Any]
 ExampleHead = Callable[[Encoder, Packed], Any]
 """It gives `[sequences, slots, outputs]`. Equal ones share a traced program."""
@@ -36,58 +38,69 @@ ExampleHead = Callable[[Encoder, Packed], Any]
 class States:
     """An output for each token: its state after so many layers, or what `head` makes of that."""
 
-    layers: int
+    layers: int | None = None
+    """Unset, it is all of them."""
     head: TokenHead | None = None
 
-    def __call__(self, encoder: Encoder, inputs: tf.Tensor) -> tf.Tensor:
-        encoder = replace(encoder, network=replace(encoder.network, layers=self.layers))
-        ids, segments, positions, example_ids = tf.unstack(inputs)
-        hidden = encoder.packed(ids, segments, positions, example_ids, tf.zeros(1, tf.uint32))
-        return tf.cast(self.head(encoder, hidden) if self.head else hidden, tf.float32)
+    def __call__(self, encoder: Encoder, inputs: Sequence[Any]) -> Any:
+        """`inputs` are those of `Encoder.packed`."""
+        if self.layers is not None:
+            encoder = replace(encoder, network=replace(encoder.network, layers=self.layers))
+        hidden = encoder.packed(*inputs)
+        return self.head(encoder, hidden) if self.head else hidden
 
 
 class Runner:
     def __init__(self, model: Pretrained, hardware: Hardware | None = None) -> None:
-        stored, hardware = model.weights, hardware or start_tensorflow()
-        weights = {name: tf.identity(values) for name, values in stored.items()}
-        self._encoder = Encoder(model.network, weights, DTYPES[hardware.precision])
-        self._tokens = CPU_TOKENS if hardware.device.is_cpu else GPU_TOKENS
-        # The layers form a chain, so handing each operation to another thread only costs time.
-        self._executor = "SINGLE_THREADED_EXECUTOR" if hardware.device.is_cpu else None
-        self._programs: dict[States | ExampleHead, Callable[..., tf.Tensor]] = {}
+        if not hardware and cuda.driver():
+            hardware = start_tensorflow()
+        self._model, self._has_tensorflow = model, bool(hardware)
+        self._is_on_cpu = not hardware or hardware.device.is_cpu
+        self._dtype = DTYPES[hardware.precision] if hardware else "float32"
+        self._tokens = CPU_TOKENS if self._is_on_cpu else GPU_TOKENS
+        self._programs: dict[States | ExampleHead, Program] = {}
 
     def by_token(self, states: States, examples: Examples) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each example's number and its `[tokens, outputs]`, in no particular order."""
+        if states not in self._programs:
+            self._programs[states] = self._token_program(states)
         for numbers, batch in _micro_batches(examples, self._tokens):
-            # One array reaches TensorFlow sooner than four.
-            inputs = np.stack([batch.ids, batch.token_type_ids, batch.positions, batch.example_ids])
-            outputs = self._run(states, inputs, lambda: tf.TensorSpec([4, None, None], tf.int32))
+            outputs = self._programs[states](batch[: len(INPUTS)]).reshape(*batch.ids.shape, -1)
             for row, slot in np.argwhere(numbers != EMPTY).tolist():
-                number = numbers[row, slot]
-                start = row * batch.ids.shape[1] + batch.cls_positions[row, slot]
-                yield number, outputs[start : start + examples.lengths[number]]
+                number, start = numbers[row, slot], batch.cls_positions[row, slot]
+                yield number, outputs[row, start : start + examples.lengths[number]]
 
     def by_example(self, head: ExampleHead, examples: Examples, shortest: int = 0) -> np.ndarray:
         """The head's outputs for each example, in order. No sequence is under `shortest`."""
-        whole = None
+        numbered, found = [], []
         for numbers, batch in _micro_batches(examples, self._tokens, shortest):
-            outputs = self._run(head, batch, partial(_any_sizes, batch))
-            # The longest sequences come first, and a head for tags gives the most numbers for them.
-            if whole is None:
-                whole = np.zeros((examples.size, outputs.shape[-1]), np.float32)
-            whole[numbers[numbers != EMPTY], : outputs.shape[-1]] = outputs[numbers != EMPTY]
-        assert whole is not None
-        return whole
+            if head not in self._programs:
+                self._programs[head] = self._traced(head, _any_sizes(batch))
+            numbered.append(numbers[numbers != EMPTY])
+            found.append(self._programs[head](batch)[numbers != EMPTY])
+        return np.concatenate(found)[np.concatenate(numbered).argsort()]
 
-    def _run(
-        self, output: States | ExampleHead, inputs: Any, signature: Callable[[], Any]
-    ) -> np.ndarray:
-        if output not in self._programs:
-            function = tf.function(lambda each: output(self._encoder, each), autograph=False)
-            with unfused():
-                self._programs[output] = function.get_concrete_function(signature())
-        with tf.experimental.function_executor_type(self._executor):
-            return self._programs[output](tf.nest.map_structure(tf.constant, inputs)).numpy()
+    def _token_program(self, states: States) -> Program:
+        if not (self._is_on_cpu and self._dtype == "float32"):
+            return self._traced(states, (tf.TensorSpec([None, None], tf.int32),) * len(INPUTS))
+        ops = OnnxOps()
+        with unfused():
+            output = states(Encoder(self._model.network, self._model.weights, ops=ops), INPUTS)
+        return ops.compiled(output)
+
+    def _traced(self, output: States | ExampleHead, signature: Any) -> Program:
+        encoder = self._tensorflow_encoder
+        function = tf.function(lambda x: tf.cast(output(encoder, x), tf.float32), autograph=False)
+        with unfused():
+            program = function.get_concrete_function(signature)
+        return lambda inputs: program(tf.nest.map_structure(tf.constant, inputs)).numpy()
+
+    @cached_property
+    def _tensorflow_encoder(self) -> Encoder:
+        if not self._has_tensorflow:
+            start_tensorflow()
+        weights = {name: tf.identity(values) for name, values in self._model.weights.items()}
+        return Encoder(self._model.network, weights, self._dtype)
 
 
 def _micro_batches(

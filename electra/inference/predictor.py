@@ -243,7 +243,7 @@ class Predictor:
                 f"The text {shown(inputs[examples.lengths.argmax()][0])} has {length:,} tokens, "
                 f"and {model.name} takes {model.network.max_positions}. Split it."
             )
-        outputs = dict(self.runner.by_token(States(model.network.layers, head), examples))
+        outputs = dict(self.runner.by_token(States(head=head), examples))
         return [(own, outputs[n][1:-1]) for n, (own,) in enumerate(ids)]
 
     @cached_property

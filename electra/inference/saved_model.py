@@ -32,7 +32,7 @@ def saved_model(model: Pretrained) -> tf.Module:
         weights = {name: variable.value() for name, variable in variables.items()}
         encoder = Encoder(model.network, weights)
         with unfused():
-            hidden = encoder(input_ids, token_type_ids, attention_mask > 0, tf.zeros(1, tf.uint32))
+            hidden = encoder(input_ids, token_type_ids, attention_mask > 0)
             outputs = {"last_hidden_state": by_token(hidden)}
             if task:
                 outputs |= head_class(task.head).plain_outputs(encoder, task, by_token(hidden))

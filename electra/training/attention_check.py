@@ -13,9 +13,9 @@ from data_prep.common.console import warn
 from electra.config.hardware import Hardware
 from electra.config.plan import Plan
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
-from electra.model.encoder import PADDING_SCORE, cudnn_attention, plain_attention
 from electra.model.fusion import compiled
 from electra.model.layout import ATTENTION_PARTS
+from electra.model.ops import PADDING_SCORE, cudnn_attention, plain_attention
 from electra.planning import costs
 from electra.planning.tasks import task_of
 from electra.runtime.cuda import first_line

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -27,7 +27,8 @@ from electra.finetuning.task import (
     stored_labels,
 )
 from electra.hub.pretrained import Pretrained
-from electra.model import layout, noise
+from electra.hub.runner import Runner, States
+from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.model.init import Arrays
 from electra.runtime.loading import tf
@@ -75,8 +76,14 @@ class ClassificationHead(Head):
 
     def predictions(self) -> tf.Tensor:
         states = self.states_at(self.batch.cls_positions)
-        logits = _logits(self.encoder, self.config, states, self.batch.keys)
+        logits = _logits(self.encoder, states, self.batch.keys, self.config.pooler)
         return tf.reshape(logits, [self.rows, self.slots, -1])
+
+    @classmethod
+    def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
+        head = States(head=_pooled_logits if config.pooler else _logits)
+        found = {number: own[0].copy() for number, own in runner.by_token(head, examples)}
+        return np.array([found[number] for number in range(examples.size)])
 
     @classmethod
     def inherited(
@@ -99,7 +106,7 @@ class ClassificationHead(Head):
 
     @staticmethod
     def plain_outputs(encoder: Encoder, config: FinetuneConfig, states: tf.Tensor) -> Outputs:
-        return {"logits": _logits(encoder, config, states[:, 0], tf.zeros(1, tf.uint32))}
+        return {"logits": _logits(encoder, states[:, 0], pooler=config.pooler)}
 
     @staticmethod
     def export_config(config: FinetuneConfig) -> dict[str, Any]:
@@ -148,17 +155,19 @@ def _layers(pooler: bool) -> tuple[str, str]:
 
 
 def _logits(
-    encoder: Encoder, config: FinetuneConfig, states: tf.Tensor, keys: tf.Tensor
+    encoder: Encoder, states: tf.Tensor, keys: tf.Tensor = None, pooler: bool = False
 ) -> tf.Tensor:
-    dense, output = _layers(config.pooler)
-    if config.pooler:
-        hidden = tf.tanh(encoder.dense(dense, states))
+    dense, output = _layers(pooler)
+    if pooler:
+        hidden = encoder.ops.tanh(encoder.dense(dense, states))
     else:
-        hidden = noise.dropout(states, noise.fork(keys, BEFORE_HEAD_STREAM), encoder.dropout)
-        hidden = encoder.dense_gelu(dense, hidden)
-    hidden = noise.dropout(hidden, noise.fork(keys, WITHIN_HEAD_STREAM), encoder.dropout)
+        hidden = encoder.dense_gelu(dense, encoder.dropped(states, keys, BEFORE_HEAD_STREAM))
+    hidden = encoder.dropped(hidden, keys, WITHIN_HEAD_STREAM)
     # A score in the user's units may be too large for 16 bits.
-    return replace(encoder, dtype="float32").dense(output, tf.cast(hidden, tf.float32))
+    return replace(encoder, dtype="float32").dense(output, hidden)
+
+
+_pooled_logits = partial(_logits, pooler=True)
 
 
 def pooled(task: FinetuneConfig, windows: TextWindows, outputs: np.ndarray) -> np.ndarray:

@@ -44,7 +44,8 @@ from electra.finetuning.task import (
     token_logits,
 )
 from electra.hub.pretrained import Pretrained
-from electra.model import layout, noise
+from electra.hub.runner import Runner, States
+from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.runtime.loading import tf
 
@@ -81,6 +82,14 @@ class TokenClassificationHead(Head):
         places = (self.batch.cls_positions[..., None] + tf.range(self.length)) % self.length
         return tf.reshape(tf.gather(best, places, batch_dims=1), [self.rows, self.slots, -1])
 
+    @classmethod
+    def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
+        best = np.zeros((examples.size, examples.lengths.max(), 2), np.float32)
+        for number, logits in runner.by_token(States(head=_tag_logits), examples):
+            probabilities = np.exp(logits.max(1) - np.logaddexp.reduce(logits, 1))
+            best[number, : len(logits)] = np.stack([logits.argmax(1), probabilities], 1)
+        return best.reshape(examples.size, -1)
+
     @staticmethod
     def plain_outputs(encoder: Encoder, config: FinetuneConfig, states: tf.Tensor) -> Outputs:
         return {"logits": token_logits(encoder, "classifier", states)}
@@ -96,10 +105,13 @@ class TokenClassificationHead(Head):
         return {} if config.entities is None else {"--entities": config.entities}
 
     def _logits(self) -> tf.Tensor:
-        keys = noise.fork(self.batch.keys, BEFORE_HEAD_STREAM)
-        hidden = noise.dropout(self.hidden, keys, self.encoder.dropout)
-        logits = tf.cast(self.encoder.dense("classifier", hidden), tf.float32)
+        hidden = self.encoder.dropped(self.hidden, self.batch.keys, BEFORE_HEAD_STREAM)
+        logits = tf.cast(_tag_logits(self.encoder, hidden), tf.float32)
         return tf.reshape(logits, [self.rows, self.length, -1])
+
+
+def _tag_logits(encoder: Encoder, hidden: tf.Tensor) -> tf.Tensor:
+    return encoder.dense("classifier", hidden)
 
 
 class TokenClassification(FinetuneTask):

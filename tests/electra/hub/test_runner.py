@@ -1,5 +1,9 @@
 """The one runner: what it keeps between calls, and that batching changes no result."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -39,3 +43,14 @@ def test_a_model_is_traced_once_and_kept_until_its_files_change(monkeypatch):
     expected = model.electra(torch.tensor([[1, 7, 5]])).last_hidden_state[0].mean(0).detach()
     assert api.embed("model", ["w1"])[0] == pytest.approx(expected, abs=1e-4)
     assert not np.allclose(first[0], expected, atol=0.01)
+
+
+def test_inference_on_a_cpu_loads_no_tensorflow_and_reports_to_nobody():
+    save_model("model", architecture="ElectraForSequenceClassification")
+    program = (
+        "import electra, os, sys; electra.embed('model', ['w1']); electra.predict('model', ['w1']);"
+        "print('tensorflow' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    others = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    output = subprocess.check_output([sys.executable, "-c", program], env=others, text=True)
+    assert output.split()[-2:] == ["False", "1"]

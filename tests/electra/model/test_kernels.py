@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from electra.model import encoder, float8, kernels
 from electra.model.fusion import unfused
+from electra.model.layout import Network
 from electra.model.options import EncoderOptions
 from electra.runtime.cuda import is_older_than
 from electra.runtime.loading import NEWEST_TENSORFLOW
@@ -21,9 +22,9 @@ def layer_gradients(options):
     keys = tf.constant(np.arange(12).reshape(3, 4), tf.uint32)
     with tf.GradientTape() as tape:
         tape.watch([hidden, own])
-        output = encoder.run_layer(
-            hidden, own, NAME, 2, tf.zeros([4, 1, 1, 16]), keys, 0.1, options
-        )
+        named = {name.removeprefix("generator."): values for name, values in own.items()}
+        model = encoder.Encoder(Network(1, 32, 2, 32, 1, 16), named, "float32", 0.1, options)
+        output = model.layer(0, hidden, tf.zeros([4, 1, 1, 16]), keys)
     return [output, *tf.nest.flatten(tape.gradient(output, [hidden, own], upstream))]
 
 
