@@ -1,105 +1,140 @@
 """What a run is worth downstream: pretrain, export, and fine-tune with Transformers alone.
 
-    python benchmarks/transfer.py DATA WORK                 # the rows of transfer_trials.txt
-    python benchmarks/transfer.py DATA WORK -- "" "match_weight=0" "--cased --tokens=2e6"
+    python benchmarks/transfer.py DATA WORK                 # every trial of the stored runs
+    python benchmarks/transfer.py DATA WORK -- "mini --tokens=2e6 --scores=few-shot match_weight=0"
 
-A trial is a quoted list of settings, as for `--set`, and of the options below; the empty one is
-the default recipe. Each prints a JSON line, which transfer_picture.py can draw. DATA holds
-data/text, data/few-shot and data/tagging. WORK keeps the shards and the runs, so that
-the same command resumes.
+A trial is a quoted preset, with the options below and with settings as for `--set`. Its results go
+into runs.jsonl beside this file, from which law.py fits the planner's law and draws its picture.
+DATA holds data/. WORK keeps the shards, the runs and the scores, so that the same command resumes.
 """
 
 import argparse
-import copy
 import json
+import lzma
 import subprocess
 import sys
-from contextlib import redirect_stdout
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 
-import transformers
-from transfer_tasks import own_scores, write_wolof
+from filelock import FileLock
 
 import electra
+from electra.planning import costs
+from electra.runs.folder import Run
 
-TABLE = Path(__file__).with_name("transfer_trials.txt")
+HERE = Path(__file__).parent
+RUNS = HERE / "runs.jsonl"
+WIKIPEDIA = "text/enwiki-2018-first-7500.txt.xz"
+TEXTS = {
+    "wikipedia": WIKIPEDIA,
+    "more-wikipedia": "more-text/enwiki-2018-next-2500.txt.xz",
+    "abstracts": "retrieval/scifact/corpus.jsonl.xz",
+    "greek": "wiki/elwikivoyage-sample-pages-articles.xml.bz2",
+    "marathi": "wiki/mrwiki-20230501-truncated-100k.xml.xz",
+}
+SMALL_HELD_OUT = 0.1
+"""A small corpus needs this share to fill the sample that a run is scored on."""
+FINE_TUNING = {"few-shot": [], "mid-size": ["--updates=1000", "--batch=32", "--rates=5e-4"]}
 
 
-def scores(tasks: Path, model: Path | str, args: argparse.Namespace, *flags: str):
-    tool = [sys.executable, Path(__file__).with_name("transfer_score.py"), model, tasks]
-    options = [f"--seeds={args.seeds}", f"--rates={args.rates}", *flags]
-    return json.loads(subprocess.check_output([*tool, *options]))
+def stored_runs() -> list[dict]:
+    return list(map(json.loads, RUNS.read_text().splitlines())) if RUNS.exists() else []
 
 
-def with_dropout(model: Path | str, args: argparse.Namespace) -> Path | str:
-    """The scoring script takes its dropout from the model's configuration."""
-    if args.dropout is None:
-        return model
-    out = args.work / "with-dropout" / sha256(f"{model} {args.dropout}".encode()).hexdigest()[:12]
-    transformers.AutoModel.from_pretrained(model, hidden_dropout_prob=args.dropout).save_pretrained(
-        out
-    )
-    transformers.AutoTokenizer.from_pretrained(model).save_pretrained(out)
+def folder(work: Path, *parts: object) -> Path:
+    return work / sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def shards_for(trial: argparse.Namespace, data: Path, work: Path) -> Path:
+    out = folder(work, trial.text, trial.articles, trial.vocab, trial.cased)
+    source = data / TEXTS[trial.text]
+    with FileLock(out.with_suffix(".lock")):
+        if out.exists():
+            return out
+        if trial.articles:
+            articles = lzma.decompress(source.read_bytes()).split(b"</doc>\n")
+            source = out.with_suffix(".txt")
+            source.write_bytes(b"</doc>\n".join([*islice(articles, trial.articles), b""]))
+        is_large = "wikipedia" in trial.text and not trial.articles
+        held_out = None if is_large else SMALL_HELD_OUT
+        electra.build(source, out=out, vocab=trial.vocab, cased=trial.cased, held_out=held_out)
     return out
 
 
-def pretrain(text: list[Path], args: argparse.Namespace, settings: list[str]) -> electra.Run:
-    def folder(*parts: object) -> Path:
-        return args.work / sha256(repr(parts).encode()).hexdigest()[:12]
-
-    shards = folder(text, args.vocab, args.cased)
-    run = folder(shards.name, args.preset, args.tokens, settings)
-    with redirect_stdout(sys.stderr):
-        electra.build(*text, out=shards, vocab=args.vocab, cased=args.cased)
-    command = [sys.executable, "-m", "electra", "pretrain", args.preset, f"--data={shards}"]
-    options = [f"--out={run}", *(f"--set={each}" for each in settings)]
-    budget = [] if args.tokens == "default" else [f"--tokens={args.tokens}"]
-    subprocess.run([*command, *options, *budget], stdout=sys.stderr, check=True)
-    return electra.Run(run)
+def kept_output(file: Path, script: str, *arguments: object) -> dict:
+    if not file.exists():
+        command = [sys.executable, HERE / script, *map(str, arguments)]
+        file.write_bytes(subprocess.check_output(command))
+    return json.loads(file.read_bytes())
 
 
-def trial_results(args: argparse.Namespace, settings: list[str]) -> dict[str, object]:
-    text, tasks = sorted(args.data.glob("data/text/*.xz")), args.data / "data/few-shot"
-    if args.wolof:
-        text, tasks = write_wolof(args.data / "data/tagging/ud-wo-wtb", args.work / "wolof")
-    if args.model:
-        return scores(tasks, with_dropout(args.model, args), args)
-    run = pretrain(text, args, settings)
-    model = run.folder / "export/discriminator"
-    found = scores(tasks, with_dropout(model, args), args)
-    found |= {"tokens": json.loads((run.folder / "result.json").read_text())["tokens"]}
-    if args.random:
-        found["random"] = scores(tasks, model, args, "--random")
-    if args.own:
-        found["own"] = own_scores(model, tasks, args.rates.split(",")[-1], args.seeds)
+def results(trial: argparse.Namespace, settings: list[str], data: Path, work: Path) -> dict:
+    shards = shards_for(trial, data, work)
+    budget = {"epochs": trial.epochs} if trial.epochs else {"tokens": trial.tokens}
+    out = folder(work, shards.name, trial.preset, budget, settings)
+    chosen = dict(each.split("=") for each in settings)
+    scores = electra.pretrain(trial.preset, shards, out=out, settings=chosen, **budget).scores
+    plan = Run(out).plan()
+    flops = sum(p.steps * p.rows * costs.flops_per_row(plan, p.seq_len) for p in plan.phases)
+    found = {
+        "size": trial.preset,
+        "weights": costs.encoder_weights(plan.model),
+        "vocab_size": plan.vocab_size,
+        "corpus_tokens": plan.phases[0].corpus_tokens,
+        "tokens": plan.tokens,
+        "petaflops": float(f"{flops / 1e15:.3g}"),
+        "quality": round(scores["quality"], 4),
+        "masked_lm_loss": round(scores["masked_lm_loss"], 3),
+        "use": "trial" if settings else "check" if trial.check else "fit",
+    }
+    for name in filter(None, trial.scores.split(",")):
+        if name in FINE_TUNING:
+            options = ["--dropout=0.1", *FINE_TUNING[name]]
+            options += [f"--seeds={trial.seeds}", f"--rates={trial.rates}"] * (name == "few-shot")
+            file = out / f"{name}{''.join(options)}.json"
+            model = out / "export/discriminator"
+            found[name] = kept_output(file, "transfer_score.py", model, data / name, *options)
+        else:
+            pairs, model = data / "grammar/blimp.jsonl.xz", out / "export/generator"
+            found[name] = kept_output(out / "grammar.json", "grammar.py", model, pairs)["blimp"]
     return found
+
+
+def trial_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("A trial", add_help=False)
+    parser.add_argument("preset")
+    parser.add_argument("--tokens", type=float, default=4e6)
+    parser.add_argument("--epochs", type=float, help="in place of --tokens")
+    parser.add_argument("--text", default="wikipedia", choices=TEXTS)
+    parser.add_argument("--articles", type=int, help="only so many of Wikipedia's")
+    parser.add_argument("--vocab", default="train:8192")
+    parser.add_argument("--cased", action="store_true")
+    parser.add_argument("--check", action="store_true", help="leave it out of the law's fit")
+    parser.add_argument("--scores", default="", help="of few-shot, mid-size and grammar, by commas")
+    parser.add_argument("--seeds", type=int, default=1, help="of the few-shot fine-tuning")
+    parser.add_argument("--rates", default="4e-4", help="that it tries")
+    return parser
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=__doc__,
+        epilog=trial_parser().format_help(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--preset", default="tiny")
-    parser.add_argument("--tokens", default="5e6", help="or `default`, for the preset's epochs")
-    parser.add_argument("--vocab", default="train:8192")
-    parser.add_argument("--cased", action="store_true")
-    parser.add_argument("--wolof", action="store_true", help="its treebank's text and tasks")
-    parser.add_argument("--model", help="score this model, in place of pretraining one")
-    parser.add_argument("--seeds", type=int, default=3, help="of the fine-tuning")
-    parser.add_argument("--rates", default="1e-4,3e-4,1e-3", help="that the fine-tuning tries")
-    parser.add_argument("--dropout", type=float, help="in fine-tuning (default: the model's own)")
-    parser.add_argument("--random", action="store_true", help="also score random weights")
-    parser.add_argument("--own", action="store_true", help="also fine-tune with `electra finetune`")
-    end = [*sys.argv, "--"].index("--")
-    common, trials = parser.parse_args(sys.argv[1:end]), sys.argv[end + 1 :]
-
-    for trial in trials or TABLE.read_text().splitlines():
-        words = [str(common.data), str(common.work), *trial.split()]
-        args, settings = parser.parse_known_args(words, copy.copy(common))
-        print(json.dumps({"trial": trial, **trial_results(args, settings)}), flush=True)
+    parser.add_argument("trials", nargs="*")
+    args = parser.parse_args()
+    args.work.mkdir(parents=True, exist_ok=True)
+    for words in args.trials or [run["trial"] for run in stored_runs()]:
+        trial, settings = trial_parser().parse_known_args(words.split())
+        run = {"trial": words} | results(trial, settings, args.data / "data", args.work)
+        print(json.dumps(run), flush=True)
+        with FileLock(args.work / "runs.lock"):
+            runs = {each["trial"]: each for each in [*stored_runs(), run]}
+            RUNS.write_text("".join(f"{json.dumps(each)}\n" for each in runs.values()))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ from data_prep.tokenization.vocabulary import Vocabulary
 
 MIN_SEQ_LEN, MAX_SEQ_LEN = 8, 1 << 16
 UNDIVIDED_ROW_EVERY = 10
-SENTENCE_ENDS = frozenset(".!?。！？।॥؟۔։።။។")
 
 # How good a place the gap before a token is for a [SEP].
 _BESIDE_SEPARATOR, _INSIDE_WORD, _BETWEEN_WORDS, _AFTER_STOP, _BETWEEN_SENTENCES = range(5)
@@ -37,10 +36,7 @@ class Packer:
     def __init__(self, vocabulary: Vocabulary, seq_len: int) -> None:
         self._vocabulary = vocabulary
         self._body = seq_len - 2
-        tokens = vocabulary.tokens
-        self._is_stop = np.array([token in SENTENCE_ENDS for token in tokens])
-        self._opens_sentence = np.array([token[0].isalpha() for token in tokens])
-        self._is_initial = np.array([len(token) == 1 and token.isalpha() for token in tokens])
+        self._is_stop = vocabulary.sentence_marks[0]
 
     def pack(self, chunks: Iterable[np.ndarray]) -> Iterator[Block]:
         """The rows do not depend on how the stream is cut into `chunks`."""
@@ -117,9 +113,8 @@ class Packer:
         between_words = ~self._vocabulary.continues_word[ids[:, 1:]]
         after_stop = self._is_stop[ids[:, :-1]] & between_words
         quality = np.int8(_INSIDE_WORD) + between_words + after_stop
-        # Not "3 . 5", "j . smith" or a stop inside quotation marks.
         row, gap = np.nonzero(after_stop)
-        sure = self._opens_sentence[ids[row, gap + 1]] & ~self._is_initial[ids[row, gap - 1]]
+        sure = self._vocabulary.ends_sentence(*(ids[row, gap + n] for n in (-1, 0, 1)))
         quality[row[sure], gap[sure]] = _BETWEEN_SENTENCES
         is_separator = texts[:, :-1] == self._vocabulary.sep_id
         quality[is_separator[:, 1:] | is_separator[:, :-1]] = _BESIDE_SEPARATOR

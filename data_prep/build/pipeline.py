@@ -60,24 +60,23 @@ def build(
     )
 
 
-def ensure_shards(vocab: str | None, seq_lens: Sequence[int]) -> Manifest:
+def ensure_shards(vocab: str | None, seq_lens: Sequence[int], cased: bool = False) -> Manifest:
     """The current set, brought up to date with its sources; with no set, one built as asked."""
+    settings: dict[str, Any] = {"vocab": vocab, "seq_lens": seq_lens, "cased": cased}
     if current := Current.read():
-        return _refresh(current, vocab, seq_lens)
+        return _refresh(current, settings)
     # corpus.xml is a choice that the user made; NVIDIA's dump is only what its records came from.
     if not corpus_path().is_file() and data.has_nvidia_records():
         return data.current_shards()
     if not data.default_input() and data.unfinished_builds():
         return data.current_shards()  # It names the build.
-    return build([], vocab=vocab, seq_lens=seq_lens)
+    return build([], **settings)
 
 
-def _refresh(current: Current, vocab: str | None, seq_lens: Sequence[int]) -> Manifest:
+def _refresh(current: Current, if_gone: dict[str, Any]) -> Manifest:
     sources = [] if current.is_default_input else current.sources
     if not current.folder.exists() and (sources or current.is_default_input):
-        return build(
-            sources, vocab=vocab, seq_lens=seq_lens, exclude=current.exclude, **current.reading
-        )
+        return build(sources, **if_gone, exclude=current.exclude, **current.reading)
     manifest = open_shards(current.folder)
     if (stamps := _changed_sources(current)) is None:
         return manifest

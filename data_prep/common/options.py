@@ -123,6 +123,7 @@ def command(function: Function) -> Function:
     return cast(Function, from_python)
 
 
+@functools.cache
 def options_of(function: Callable[..., Any]) -> list[Option]:
     """`**options: Annotated[Any, other]` stands for the flags of the command `other`."""
     options = []

@@ -24,6 +24,7 @@ CONTROL_TOKENS = PAD, UNK, CLS, SEP, MASK = "[PAD]", "[UNK]", "[CLS]", "[SEP]", 
 # that no text can give.
 KEEPS_ACCENTS, STRIPS_ACCENTS = "[keep_accents]", "[strip_accents]"
 CUTS_LONG_WORDS = "[cut_long_words]"
+SENTENCE_ENDS = frozenset(".!?。！？।॥؟۔։።။។")
 CONTINUATION = "##"
 MAX_FILE_BYTES = 32 << 20
 CUT_WORDS = pre_tokenizers.Sequence(
@@ -97,6 +98,18 @@ class Vocabulary:
     def continues_word(self) -> np.ndarray:
         """For each id, whether its token is a later piece of a word."""
         return np.array([token.startswith(CONTINUATION) for token in self.tokens])
+
+    def ends_sentence(self, before: np.ndarray, ids: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Whether each id is a stop, and not one as in "3 . 5" or "j . smith", or inside quotes."""
+        is_stop, opens_sentence, is_initial = self.sentence_marks
+        return is_stop[ids] & opens_sentence[after] & ~is_initial[before]
+
+    @cached_property
+    def sentence_marks(self) -> np.ndarray:
+        """For each id, whether it is a stop, may open a sentence, and is a lone letter."""
+        marks = [(x in SENTENCE_ENDS, x[:1].isalpha(), len(x) == 1) for x in self.tokens]
+        is_stop, is_alphabetic, is_single = np.transpose(marks)
+        return np.array([is_stop, is_alphabetic, is_alphabetic & is_single])
 
     @cached_property
     def is_of_word(self) -> np.ndarray:

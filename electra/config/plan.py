@@ -181,6 +181,10 @@ class Plan:
     """Formulas, shown on request."""
     eval_sets: tuple[EvalSet, ...] = ()
     adaptation: Adaptation | None = None
+    keeps_peak: bool = False
+    """Whether the weights with the highest `quality` are exported, if the last are worse."""
+    ends_when_level: bool = False
+    """Whether the run ends early once `quality` has stopped rising."""
 
     @property
     def keeps_best(self) -> bool:

@@ -63,7 +63,7 @@ class Recipe:
     dropout: Probability
     mask_prob: Annotated[float, Gt(0), Lt(1)]
     hide_prob: Share
-    """Of the chosen positions, this share shows [MASK], and the rest shows its own token."""
+    """This share of the chosen tokens shows [MASK]. The rest stay, or are drawn from bigrams."""
     disc_weight: NonNegative
     decay_share: Share
     """The last share of the steps after the warm-up, over which the rate falls to zero."""
@@ -84,8 +84,27 @@ class Recipe:
     """Of a text's rare words in an embedder's target, where its first vector weighs 1."""
     pooling: Literal["mean", "cls"] = "mean"
     """How an embedder's loss makes one vector of a text."""
-    init_version: Annotated[int, Ge(1), Le(2)] = 1
+    init_version: Annotated[int, Ge(1), Le(3)] = 1
     """Of `neighbours`. A run with no checkpoint, or that restarts, makes its weights anew."""
+    replacements: Literal["generator", "bigram"] = "generator"
+    """With `bigram`, counts replace the chosen tokens that are not hidden, and one encoder fills
+    in and detects in a single pass."""
+    short_share: Annotated[float, Ge(0), Le(1)] = 0.0
+    """Of the rows, which are split into short texts."""
+    spares_embeddings: bool = False
+    """Whether weight decay leaves the positions alone, and ignores `word_rate_gain`."""
+
+    @property
+    def is_one_pass(self) -> bool:
+        return self.replacements == "bigram"
+
+    @property
+    def replaced_share(self) -> float:
+        """About this share of the tokens that the discriminator judges is replaced."""
+        if not self.is_one_pass:
+            return self.mask_prob
+        hidden = self.mask_prob * self.hide_prob
+        return max(0.01, (self.mask_prob - hidden) / (1 - hidden))
 
 
 @dataclass(frozen=True)
@@ -114,6 +133,8 @@ class Job:
     machine: str
     vocab: str
     """What the launcher builds shards with when there are none."""
+    cased: bool = False
+    """Whether that vocabulary, if it is trained, keeps capitals."""
     recipe: Literal["auto", "reference", "reduced"] = "auto"
     objective: str = PRETRAINING
     """A `PretrainTask`'s name in planning/tasks.py."""

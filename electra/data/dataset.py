@@ -180,7 +180,9 @@ class SyntheticDataset(Dataset):
         return CorpusStats(self.name, self._vocab_size, by_length, caveat=self._caveat)
 
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(CONTROL_TOKENS, cased=False)
+        # The commonest token is a full stop, so that the rows have sentences to split at.
+        words = (f"w{n}" for n in range(len(CONTROL_TOKENS) + 1, self._vocab_size))
+        return Vocabulary((*CONTROL_TOKENS, ".", *words), cased=False)
 
     def token_counts(self) -> np.ndarray:
         return np.ones(self._vocab_size)

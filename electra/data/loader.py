@@ -10,13 +10,16 @@ import numpy as np
 
 from data_prep.common.errors import UserError
 from electra.config.plan import PhasePlan, Plan
+from electra.data.bigrams import Bigrams
 from electra.data.dataset import Dataset
 from electra.data.examples import Examples
 from electra.data.masking import Batch, in_global_batch, mask_rows, take_rows, worker_rows
 from electra.data.packing import Packed, Packing
 from electra.data.shuffle import Part, ShuffledRows, hash_together
+from electra.data.splitting import most_texts, split_rows
 
-_ORDER, _MASKS, _DROPOUT = 0, 1, 1
+_ORDER, _MASKS, _DROPOUT, _BIGRAMS = 0, 1, 1, 2
+BIGRAM_TOKENS = 4_000_000
 
 
 class Loader(ABC):
@@ -62,6 +65,12 @@ class PretrainLoader(Loader):
             )
             for phase in plan.phases
         }
+        self._bigrams = None
+        if self._recipe.replacements == "bigram":
+            first = plan.phases[0]
+            text = dataset.train_rows(first.seq_len, hash_together(plan.seed, _BIGRAMS))
+            count = min(BIGRAM_TOKENS // first.seq_len, first.corpus_rows)
+            self._bigrams = Bigrams(self._checked(text.read(0, count)), self._vocabulary)
 
     def batch(self, phase: PhasePlan, step: int) -> Batch:
         batch = super().batch(phase, step)
@@ -77,15 +86,23 @@ class PretrainLoader(Loader):
             places, ids = rows.read_part(start, count, slice(first, own.stop))
         else:
             places, ids = Part(np.arange(count), rows.read(start, count))
+        keys = hash_together(self._seed, phase.number, _MASKS, start + places)
+        ids, recipe, vocabulary = self._checked(ids), self._recipe, self._vocabulary
+        if recipe.short_share:
+            ids = split_rows(ids, keys, vocabulary, recipe.short_share)
+        texts = most_texts(phase.seq_len, recipe.short_share)
+        batch = mask_rows(
+            ids, keys, vocabulary, recipe.mask_prob, recipe.hide_prob, texts, self._bigrams
+        )
+        return take_rows(batch, own.start - first, own.stop - first)
+
+    def _checked(self, ids: np.ndarray) -> np.ndarray:
         if ids.max() >= self._vocab_size:
             raise UserError(
                 f"A row holds the id {ids.max()}, but the vocabulary has {self._vocab_size}. "
                 "Find the damaged shard with `data_prep inspect --verify`, and rebuild."
             )
-        keys = hash_together(self._seed, phase.number, _MASKS, start + places)
-        recipe = self._recipe
-        batch = mask_rows(ids, keys, self._vocabulary, recipe.mask_prob, recipe.hide_prob)
-        return take_rows(batch, own.start - first, own.stop - first)
+        return ids
 
 
 class FinetuneLoader(Loader):

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from data_prep.tokenization.vocabulary import Vocabulary
+from electra.data.bigrams import Bigrams
 from electra.data.shuffle import hash_together, uniform
 
-_CHOOSE, _HIDE, _DEVICE = range(3)
+_CHOOSE, _HIDE, _DEVICE, _REPLACE = range(4)
+CANDIDATES = 8
+"""For each replacement. More would suit the right neighbour a little better, and cost time."""
 
 Arrays = TypeVar("Arrays", bound=NamedTuple)
 
@@ -28,6 +31,10 @@ class Batch(NamedTuple):
     """Equal on the slots in use, zero on the others."""
     keys: Any
     """`[rows]`, the seeds of dropout and sampling."""
+    starts: Any
+    """`[rows, texts]`, where each text's [CLS] stands. An unused slot has the row's length."""
+    mask_id: Any
+    """`[rows]`, which tells hidden tokens from replaced ones."""
 
 
 def mask_slots(seq_len: int, mask_prob: float) -> int:
@@ -41,8 +48,13 @@ def mask_rows(
     vocabulary: Vocabulary,
     mask_prob: float,
     hide_prob: float,
+    texts: int = 1,
+    bigrams: Bigrams | None = None,
 ) -> Batch:
-    """A row's masks depend on its ids and its key alone."""
+    """A row has up to so many `texts`, and its masks depend on its ids and its key alone.
+
+    The chosen tokens that are not hidden stay as they are, or are drawn again from `bigrams`.
+    """
     seq_len = ids.shape[1]
     slots = np.arange(mask_slots(seq_len, mask_prob))
     attention_mask = ids != vocabulary.pad_id
@@ -54,19 +66,29 @@ def mask_rows(
     # The positions with the lowest draws are a sample without repeats; control tokens sort last.
     draws = uniform(row_keys[:, None], _CHOOSE, np.arange(seq_len)) + ~text
     positions = np.argsort(draws, axis=1, kind="stable")[:, : len(slots)]
-    rows, hidden = np.nonzero(in_use & (uniform(row_keys[:, None], _HIDE, slots) < hide_prob))
-    masked_ids = ids.copy()
-    masked_ids[rows, positions[rows, hidden]] = vocabulary.mask_id
+    hides = uniform(row_keys[:, None], _HIDE, slots) < hide_prob
+    is_hidden, is_shown = np.zeros((2, *ids.shape), bool)
+    np.put_along_axis(is_hidden, positions, in_use & hides, axis=1)
+    np.put_along_axis(is_shown, positions, in_use & ~hides, axis=1)
+    shown = ids
+    if bigrams:
+        keys = hash_together(row_keys, _REPLACE)
+        shown = bigrams.replaced(ids, is_shown, keys, CANDIDATES, may_keep=True)
 
-    after_first_separator = is_separator.cumsum(axis=1) > is_separator
+    places = np.arange(seq_len, dtype=np.int32)
+    is_start = (places == 0) | ((ids == vocabulary.cls_id) & (texts > 1))
+    separators = is_separator.cumsum(axis=1) - is_separator
+    after_first_separator = separators > np.maximum.accumulate(separators * is_start, axis=1)
     return Batch(
         ids=ids,
-        masked_ids=masked_ids,
+        masked_ids=np.where(is_hidden, vocabulary.mask_id, shown).astype(ids.dtype),
         token_type_ids=(after_first_separator & attention_mask).astype(np.int32),
         token_weights=_weights(attention_mask, attention_mask.sum()),
         positions=positions.astype(np.int32),
         position_weights=_weights(in_use, in_use.sum()),
         keys=hash_together(row_keys, _DEVICE).astype(np.uint32),
+        starts=np.sort(np.where(is_start, places, np.int32(seq_len)), axis=1)[:, :texts],
+        mask_id=np.full(len(ids), vocabulary.mask_id, np.int32),
     )
 
 

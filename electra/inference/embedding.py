@@ -25,6 +25,7 @@ from data_prep.readers.tables import JsonLinesReader, TableReader
 from data_prep.readers.text import TextReader
 from data_prep.sources import archives, open_source
 from data_prep.tables import NO_OPTIONS, TableOptions
+from data_prep.tokenization.vocabulary import SENTENCE_ENDS
 from electra.config.units import counted
 from electra.data.examples import TextWindows, is_mostly_unknown, locating_tokenizer
 from electra.hub.runner import States
@@ -37,8 +38,6 @@ Pooling = Literal["mean", "cls", "max"]
 Record = dict[str, Any]
 """What is written beside a vector: its text, and which input or passage that is."""
 Write = Callable[[Sequence[Record], np.ndarray], None]
-
-_STOPS = frozenset(".!?。！？।؟")
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class Embedder:
 
         def fitness(cut: int) -> tuple[bool, bool, bool, int]:
             gap, last = text[stops[cut - 1] : starts[cut]], text[stops[cut - 1] - 1]
-            ends_sentence = last in _STOPS and bool(gap or not last.isascii())
+            ends_sentence = last in SENTENCE_ENDS and bool(gap or not last.isascii())
             return "\n" in gap, ends_sentence, not model.vocabulary.continues_word[ids[cut]], cut
 
         while len(ids) - first > room:

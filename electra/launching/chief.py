@@ -17,12 +17,14 @@ from electra.model.init import Arrays
 from electra.planning import display
 from electra.planning.estimate import Estimate, estimate, plan_warnings
 from electra.reporting.page import write_report
+from electra.reporting.scores import QUALITY_JITTER
 from electra.reporting.snapshot import Snapshot
 from electra.reporting.status import conclusion
-from electra.runs.best import check_best_is_kept, read_best
+from electra.runs.best import Best, check_best_is_kept, read_best
 from electra.runs.checkpoints import Checkpoint
 from electra.runs.logs import Logs
 from electra.runtime import startup
+from electra.training.build import scored_alone
 from electra.training.request import TrainRequest
 from electra.training.trainer import Diverged, Trainer
 
@@ -122,6 +124,7 @@ class Chief:
         warn(f"{plan.reasons[-1]} Its checkpoints and log start again too.")
         # In this order, a kill in between repeats the first attempt instead of mixing the two.
         self.run.checkpoints.clear()
+        self.run.best.clear()
         self.run.write_plan(plan, estimate(plan, self.request.config, self._hardware))
 
     def conclude(self, trainer: Trainer, scores: Mapping[str, float]) -> None:
@@ -134,10 +137,10 @@ class Chief:
                 f"so does `{run.resume_command}`."
             )
             return
-        if plan.time_limit or run.finish_request.exists():  # Its steps have changed.
+        if plan.phases != run.plan().phases:
             run.write_plan(plan, trainer.measured)
         weights, more = trainer.module.host_weights(), {}
-        if best := read_best(run.best):
+        if best := self._better_than_last(trainer, scores):
             weights, scores = best.checkpoint.weights, best.scores
             more["best_step"] = best.checkpoint.progress.step
         more |= self.request.conclude(run, weights, trainer.measured.hardware)
@@ -150,3 +153,18 @@ class Chief:
         announce(f"\nFinished {counted(step, 'step')} in {format_duration(seconds)}.\n")
         announce(conclusion(Snapshot.of(run)))
         announce(f"The run is in {run.folder}, and its report in {run.report}")
+
+    def _better_than_last(self, trainer: Trainer, last: Mapping[str, float]) -> Best | None:
+        best = read_best(self.run.best)
+        if not (best and trainer.plan.keeps_peak):
+            return best
+        # In a tie the last weights win, since only they have had the decay and the long sequences.
+        if best.scores["quality"] <= last.get("quality", 1.0) + QUALITY_JITTER:
+            self.run.best.clear()
+            return None
+        announce(
+            f"Step {best.checkpoint.progress.step:,} had a higher quality than the last, "
+            f"{best.scores['quality']:.3f} against {last['quality']:.3f}, so it is exported."
+        )
+        scores = scored_alone(trainer, self.request.data, best.checkpoint.weights)
+        return Best(best.checkpoint, scores)

@@ -43,6 +43,7 @@ from electra.training.callbacks import (
 )
 from electra.training.monitor import Monitor
 from electra.training.request import TrainOptions, TrainRequest
+from electra.training.steering import Steering
 from electra.training.trainer import Trainer, stop_requests
 
 Signals = list[signal.Signals]
@@ -62,6 +63,7 @@ class Callbacks(NamedTuple):
     finishing: Finishing
     evaluation: Evaluation
     curve: QualityCurve
+    steering: Steering
     checkpointing: Checkpointing
     time_limit: TimeLimit
 
@@ -200,6 +202,7 @@ def _callbacks(trainer: Trainer, spec: RunSpec, chief: Chief | None) -> Iterator
             Finishing(trainer, run, job.log_every),
             Evaluation(trainer, monitor, run, logs, age),
             QualityCurve(trainer, monitor, logs),
+            Steering(trainer, run),
             Checkpointing(trainer, job.save_every, run.checkpoints if run else None, age),
             TimeLimit(trainer, monitor, age),
         )

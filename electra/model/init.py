@@ -35,10 +35,13 @@ DETECTOR_WEIGHT = 0.5
 
 COUNTED_DEVIATION = 0.25
 """About where training takes a random table, so that the first updates do not erase the counts."""
-COUNTED_HEAD_GAIN = 0.2
-COUNTED_POSITION_GAIN, COUNTED_AIM_GAIN = 1.7, 1.5
+COUNTED_POSITION_GAIN = 1.7
 """Counted words would drown the positions. Attention is then uniform, and a deep model collapses:
 all its tokens get the same state."""
+NEIGHBOUR_SCORE, LOGIT_DEVIATION = 7.0, 1.0
+"""At any width, an aimed head gives its neighbour this logit, and the vocabulary's vary so much."""
+COUNTED_AIM_GAIN, COUNTED_HEAD_GAIN = 1.5, 0.2
+"""Before version 3, these gains took the place of those two rules."""
 MOST_COUNTED_CHANNELS = 240
 """Further directions of the counts are mostly noise, and cost time."""
 
@@ -57,20 +60,21 @@ def initial_weights(model: Model, recipe: Recipe, token_counts: np.ndarray, seed
             weights[f"discriminator.{layout.LOG_FREQUENCIES}"][:] = log_frequencies(token_counts)
     else:
         weights = random_weights(shapes, seed, partial(_deviation, layers=model.layers))
-        loudness, aim = (
-            (COUNTED_POSITION_GAIN, COUNTED_AIM_GAIN) if recipe.counted_tokens else (1.0, 1.0)
-        )
+        loudness = COUNTED_POSITION_GAIN if recipe.counted_tokens else 1.0
         _reserve_position_channels(weights, POSITION_AMPLITUDE * loudness)
-        for role, network in layout.networks(model, vocab_size).items():
-            matches = role == "discriminator" and recipe.match_weight > 0 and network.heads > 1
-            _aim_heads_at_neighbours(weights, role, network, network.heads - matches, aim)
+        networks = layout.networks(model, vocab_size)
+        judge = "generator" if recipe.shared_encoder else "discriminator"
+        for role in dict.fromkeys(("generator", judge)):
+            network, gain = networks[role], _aim_gain(model, recipe, networks[role])
+            matches = role == judge and recipe.match_weight > 0 and network.heads > 1
+            _aim_heads_at_neighbours(weights, role, network, network.heads - matches, gain)
             if matches:
                 _aim_last_head_at_equal_tokens(weights, role, network, seed)
             if matches and recipe.init_version > 1:
                 _mark_matches(weights, role, network.width // network.heads)
-        _start_outputs_at_base_rates(weights, token_counts, recipe.mask_prob)
+        _start_outputs_at_base_rates(weights, token_counts, recipe.replaced_share)
         if recipe.init_version > 1:
-            _lengthen_last_states(weights, model)
+            _lengthen_last_states(weights, model, judge)
     if recipe.embeddings == "disentangled":
         for offsets in (layout.WORD_EMBEDDINGS, layout.POSITIONS):
             weights[f"discriminator.{offsets}"][:] = 0
@@ -81,14 +85,17 @@ def counted_channels(model: Model) -> int:
     return min(model.embedding_size - POSITION_CHANNELS, MOST_COUNTED_CHANNELS)
 
 
-def with_word_vectors(weights: Arrays, vectors: np.ndarray) -> Arrays:
+def with_word_vectors(weights: Arrays, vectors: np.ndarray, init_version: int = 3) -> Arrays:
     """`weights` of the `neighbours` kind, with counted `vectors` in the word embeddings."""
     table = weights[layout.GENERATOR_WORD_EMBEDDINGS].copy()
     counted = table[:, POSITION_CHANNELS : POSITION_CHANNELS + vectors.shape[1]]
     is_known = vectors.any(axis=1)
     counted[is_known] = COUNTED_DEVIATION * vectors[is_known]
-    gain = np.full(table.shape[1], COUNTED_HEAD_GAIN, np.float32)
-    return weights | {layout.GENERATOR_WORD_EMBEDDINGS: table, _GENERATOR_HEAD_GAIN: gain}
+    gain = COUNTED_HEAD_GAIN
+    if init_version > 2:  # A logit is a sum over the counted channels.
+        gain = LOGIT_DEVIATION / (COUNTED_DEVIATION * vectors.shape[1] ** 0.5)
+    gains = np.full(table.shape[1], gain, np.float32)
+    return weights | {layout.GENERATOR_WORD_EMBEDDINGS: table, _GENERATOR_HEAD_GAIN: gains}
 
 
 def random_weights(
@@ -167,6 +174,20 @@ def _reserve_position_channels(weights: Arrays, amplitude: float) -> None:
             values[:, _POSITION] = 0
 
 
+def _aim_gain(model: Model, recipe: Recipe, network: Network) -> float:
+    """A layer norm makes the positions louder in a table whose other channels are mostly quiet."""
+    if not recipe.counted_tokens:
+        return 1.0
+    if recipe.init_version < 3:
+        return COUNTED_AIM_GAIN
+    counted = counted_channels(model)
+    of_position = len(FREQUENCIES) * (POSITION_AMPLITUDE * COUNTED_POSITION_GAIN) ** 2
+    of_word = counted * COUNTED_DEVIATION**2
+    of_word += (model.embedding_size - POSITION_CHANNELS - counted) * WORD_DEVIATION**2
+    normalised = model.embedding_size * of_position / (of_position + of_word)
+    return (NEIGHBOUR_SCORE * (network.width // network.heads) ** 0.5 / normalised) ** 0.5
+
+
 def _aim_heads_at_neighbours(
     weights: Arrays, role: str, network: Network, heads: int, gain: float
 ) -> None:
@@ -226,20 +247,21 @@ def _shift(offset: int) -> np.ndarray:
     return np.kron(np.diag(cosine), np.eye(2)) + np.kron(np.diag(sine), [[0, 1], [-1, 0]])
 
 
-def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, mask_prob: float) -> None:
+def _start_outputs_at_base_rates(weights: Arrays, counts: np.ndarray, replaced: float) -> None:
     # Tokens that never occur start at zero. [MASK] is one, so its state comes from its context.
     weights[layout.GENERATOR_WORD_EMBEDDINGS][counts == 0] = 0
     weights[f"generator.{layout.VOCABULARY_BIAS}"][:] = log_frequencies(counts)
     weights[_GENERATOR_HEAD_GAIN][:] = GENERATOR_HEAD_GAIN
-    weights[layout.DETECTOR_BIAS][:] = logit(mask_prob)
+    weights[layout.DETECTOR_BIAS][:] = logit(replaced)
 
 
-def _lengthen_last_states(weights: Arrays, model: Model) -> None:
+def _lengthen_last_states(weights: Arrays, model: Model, role: str) -> None:
     """To the length of BERT-base's. On shorter ones, a new head learns slowly at usual rates."""
     gain = np.float32(max(1, USUAL_WIDTH / model.hidden_size) ** 0.5)
-    weights[f"discriminator.{layout.layer_name(model.layers - 1)}.output.LayerNorm.weight"] *= gain
-    for head in ("discriminator_predictions.dense", layout.MATCH_HEAD):
-        if (name := f"discriminator.{head}.weight") in weights:
+    weights[f"{role}.{layout.layer_name(model.layers - 1)}.output.LayerNorm.weight"] *= gain
+    heads = ["discriminator.discriminator_predictions.dense", f"discriminator.{layout.MATCH_HEAD}"]
+    for head in heads + ["generator.generator_predictions.dense"] * (role == "generator"):
+        if (name := f"{head}.weight") in weights:
             weights[name] /= gain
 
 

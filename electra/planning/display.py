@@ -14,6 +14,7 @@ from electra.planning.estimate import Estimate, efficiency
 
 FORMAT_VERSION = 1
 LINE_WIDTH = 100
+NOTABLE_LOAD = 0.1
 
 _SOURCES = {
     "measured": "measured",
@@ -109,9 +110,10 @@ def plan_with_eta(plan: Plan, expected: Estimate, explain: bool = False) -> str:
 
 def eta_line(seconds: float, expected: Estimate) -> str:
     low, high = (format_duration(seconds * (1 + sign * expected.spread)) for sign in (-1, 1))
+    load = f", since other programs take {expected.other_load:.0%} of the cores"
     return (
         f"ETA {format_duration(seconds)} on {expected.hardware}, {_SOURCES[expected.source]}; "
-        f"likely {low} to {high}"
+        f"likely {low} to {high}{load * (expected.other_load >= NOTABLE_LOAD)}"
     )
 
 

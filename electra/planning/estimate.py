@@ -42,6 +42,8 @@ class Estimate:
     spread: float
     """The real time may well differ by this share, either way."""
     recompute: bool = False
+    other_load: float = 0.0
+    """The share of the cores that other programs took while the steps were timed."""
 
     def training_seconds(self, steps: Sequence[float]) -> float:
         return sum(n * seconds for n, seconds in zip(steps, self.step_seconds, strict=True))

@@ -101,8 +101,7 @@ def _learning_rate(phase: PhasePlan, plan: Plan, config: Config) -> str:
             f"{rules.full_batch(settings, phase.seq_len):,})^{rules.RATE_EXPONENT} ≈ {rate}"
         )
     key = f"{recipe.optimizer}_rate"
-    later = settings.reference_learning_rate / config.phases[0].reference_learning_rate
-    factor = "" if later == 1 else f" × {later:.2g}"
+    factor = f" × {rules.LATER_PHASE_RATE:g}" * (phase.number > 1)
     return (
         f"{key}{factor} × min({rules.LARGEST_RATE_GAIN:g}, (tokens in a batch ÷ "
         f"{rules.SMALLEST_BATCH_TOKENS:,})^{rules.RATE_EXPONENT}) = {getattr(plan.model, key):g}"

@@ -40,6 +40,7 @@ def plan_extension(
         from_step=decay_step if goes_back else parent.steps,
         time_limit=budget.amount if budget.unit == "time" else None,
         may_restart=False,
+        ends_when_level=False,
     )
     # After its decay, a model loses more to a high learning rate than a short run can win back.
     share = min(1.0, plan.tokens / plan.tokens_before) ** RATE_EXPONENT

@@ -77,6 +77,7 @@ def plan_budget(
     slots = sum(n * batch * s.seq_len for s, n, batch in zip(stages, steps, batches, strict=True))
     full_tokens = sum(rules.reference_tokens(stage.settings) for stage in stages)
     full_share = slots / full_tokens
+    config = rules.suited_to_size(config, full_share)
     name, recipe = recipe_for(config, full_share)
     phases = tuple(
         _plan_phase(stage, count, batch, config, recipe)

@@ -25,6 +25,27 @@ COUNTED_PER_TOKEN_SEEN = 16
 EPOCHS_REMEMBERED = 10
 """Weight decay shrinks a weight e-fold over this many epochs, which stops learning by heart."""
 LARGEST_WEIGHT_DECAY = 3.0
+LATER_PHASE_RATE = 0.25
+"""Of phase 1's. Phase 2 is too short to win back what a higher rate would undo."""
+NVIDIAS_WIDTH = 768
+WORD_RATE = 3.6e-3
+"""The word table's learning rate, in one pass. Unlike a layer's, it suits any width."""
+
+# A small network learns more from filling in masks itself than from a smaller generator's samples.
+ONE_PASS = {
+    "replacements": "bigram",
+    "shared_encoder": True,
+    "embeddings": "shared",
+    "mask_prob": 0.28,
+    "hide_prob": 0.75,
+    "disc_weight": 5.0,
+    "match_weight": 10.0,
+    "summary_weight": 2.0,
+    "decay_share": 0.5,
+}
+GENERATOR_KEYS = {"generator_hidden_size", "generator_heads", "embeddings", "shared_encoder"}
+GENERATOR_KEYS |= {"init", "hide_prob", "disc_weight", "init_from"}
+"""Whoever sets one of these has a generator of its own in mind."""
 
 
 def reference_batch_tokens(phase: Phase) -> int:
@@ -62,7 +83,7 @@ def learning_rate(
         gain = min(1.0, batch_tokens / reference_batch_tokens(phase)) ** RATE_EXPONENT
         rate = phase.reference_learning_rate * gain
     else:
-        later_phase = phase.reference_learning_rate / first.reference_learning_rate
+        later_phase = 1.0 if phase is first else LATER_PHASE_RATE
         own = model.muon_rate if recipe.optimizer == "muon" else model.adamw_rate
         rate = own * rate_gain(batch_tokens) * later_phase
     return float(f"{rate:.2g}")
@@ -119,6 +140,27 @@ BLENDED = (
     "match_temperature",
     "summary_weight",
 )
+
+
+def suited_to_size(config: Config, full_share: float) -> Config:
+    """`config` with the form of the reduced recipe that suits its model and its budget.
+
+    NVIDIA's sizes keep their generators, and the whole rows that fused attention needs. So does a
+    budget that is large enough to move towards NVIDIA's recipe.
+    """
+    model, asked, recipe = config.model, config.asked, config.job.recipe
+    is_reduced = recipe == "reduced" or (recipe == "auto" and full_share <= BLENDED_FROM)
+    is_small = is_reduced and model.hidden_size < NVIDIAS_WIDTH
+    usual = "bigram" if is_small and not GENERATOR_KEYS & asked.keys() else "generator"
+    values: dict[str, Any] = {} if is_small else {"short_share": 0.0}
+    if asked.get("replacements", usual) == "bigram":
+        values |= ONE_PASS | {"word_rate_gain": float(f"{WORD_RATE / model.muon_rate:.2g}")}
+        sizes: dict[str, Any] = {"hidden_size": model.hidden_size, "heads": model.heads}
+        sizes = {f"generator_{k}": n for k, n in sizes.items() if f"generator_{k}" not in asked}
+        model = replace(model, **sizes)
+    values = {key: value for key, value in values.items() if key not in asked}
+    recipes = config.recipes | {"reduced": replace(config.recipes["reduced"], **values)}
+    return replace(config, model=model, recipes=recipes)
 
 
 def recipe_for(config: Config, full_share: float) -> tuple[str, Recipe]:

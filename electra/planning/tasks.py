@@ -101,8 +101,11 @@ class Task(ABC):
 
     export_folders: ClassVar[tuple[str, ...]] = ("",)
     progress_formats: ClassVar[Mapping[str, str]] = {"total_loss": "loss {:.3f}"}
-    has_one_text_a_row: ClassVar[bool] = False
-    """Fused attention cannot keep texts apart, so it needs a sequence to hold only one."""
+
+    @property
+    def has_one_text_a_row(self) -> bool:
+        """Fused attention cannot keep texts apart, so it needs a sequence to hold only one."""
+        return False
 
     @abstractmethod
     def weight_shapes(self) -> Shapes: ...

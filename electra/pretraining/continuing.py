@@ -33,6 +33,8 @@ GENTLE_RECIPE = {
     "mask_prob": 0.15,
     "match_weight": 0.0,
     "summary_weight": 0.0,
+    "short_share": 0.0,
+    "spares_embeddings": False,
 }
 # With detection at full weight, a BERT fine-tunes worse than before. So its one encoder learns from
 # BERT's own masks, and detection trains little but its head. benchmarks/adaptation.py measures it.
@@ -85,14 +87,17 @@ def is_foreign(init_from: str | None) -> bool:
     return not run.has_plan or run.plan().task != PRETRAINING
 
 
-def vocabulary_for(config: Config) -> str | None:
-    """What missing shards are built with. None leaves it to the text whether BERT's will do."""
+def vocabulary_for(config: Config) -> tuple[str | None, bool]:
+    """What missing shards are built with, and whether it is cased.
+
+    None leaves it to the text whether BERT's will do.
+    """
     job = config.job
     if "vocab" in config.asked:
-        return job.vocab
+        return job.vocab, job.cased and "cased" in config.asked
     if job.init_from:
-        return own_folder(job.init_from)
-    return None if job.vocab == DEFAULT_VOCABULARY else job.vocab
+        return own_folder(job.init_from), False
+    return None if job.vocab == DEFAULT_VOCABULARY and not job.cased else job.vocab, job.cased
 
 
 def check_can_continue(init_from: str | None, dataset: Dataset) -> None:
@@ -110,10 +115,15 @@ def check_vocabulary_extends(model: str, old: Vocabulary, dataset: Dataset) -> N
 
 def check_can_share_encoder(plan: Plan) -> None:
     recipe, networks = plan.recipe_settings, layout.networks(plan.model, plan.vocab_size)
-    if recipe.shared_encoder and not (_can_share(recipe) and len(set(networks.values())) == 1):
+    if recipe.is_one_pass and not recipe.shared_encoder:
         raise UserError(
-            "shared_encoder needs a generator of the discriminator's size, embeddings=shared and "
-            "init=published. Set those, or --set shared_encoder=false."
+            "replacements=bigram needs shared_encoder, as in the reduced recipe. Set "
+            "recipe=reduced and leave shared_encoder out, or --set replacements=generator."
+        )
+    if recipe.shared_encoder and (recipe.embeddings != "shared" or len({*networks.values()}) > 1):
+        raise UserError(
+            "shared_encoder needs a generator of the discriminator's size, and embeddings=shared. "
+            "Set those, or --set shared_encoder=false with replacements=generator."
         )
 
 
@@ -133,7 +143,13 @@ def fitted_to_start(config: Config) -> Config:
     if source and is_foreign(source):
         may_embed = config.asked.get("objective", EMBEDDING) == EMBEDDING
         return continuing(config, *open_pair(source), _pooling_of(source) if may_embed else None)
-    return _like_run(config, Run(Path(source))) if source and config.name == NO_PRESET else config
+    if not source:
+        return config
+    if config.name == NO_PRESET:
+        return _like_run(config, Run(Path(source)))
+    # That decides whether the generator has weights of its own.
+    theirs = Run(Path(source)).plan().recipe_settings.replacements
+    return replace(config, asked={"replacements": theirs} | config.asked)
 
 
 def _pooling_of(source: str) -> str | None:

@@ -30,8 +30,8 @@ from electra.model.layout import Weights
 from electra.model.options import PLAIN, EncoderOptions
 from electra.planning.tasks import EvalContext, Export, Scores
 from electra.pretraining.evaluator import HeldOut, mixed, own_micro_batches
-from electra.pretraining.loss import summed_words
 from electra.pretraining.task import PretrainTask
+from electra.pretraining.text_losses import summed_words
 from electra.runtime.loading import tf
 
 TRAINED, ANCHOR = "discriminator", "anchor"
@@ -137,9 +137,9 @@ class EmbeddingLoss:
         words = summed_words(
             anchor[layout.WORD_EMBEDDINGS],
             ids,
-            tf.where(is_word, repeats**-0.5, 0.0),
+            tf.where(is_word, repeats**-0.5, 0.0)[:, None],
             tf.stop_gradient(stored[LOG_FREQUENCIES]),
-        )
+        )[:, 0]
         if (projection := anchor.get(f"{layout.PROJECTION}.weight")) is not None:
             words = tf.matmul(words, projection, transpose_b=True)
         first = vectors(anchor, 0.0)
@@ -206,9 +206,13 @@ class EmbeddingEvaluator:
 
 class Embedding(PretrainTask):
     export_folders = (TRAINED,)
-    has_one_text_a_row = False  # cuDNN's attention is not checked at the crops' length.
     progress_formats: ClassVar = {"total_loss": "loss {:.3f}", "drift": "drift {:.3f}"}
     description = "adapted as a sentence embedder, with no labels"
+
+    @property
+    def has_one_text_a_row(self) -> bool:
+        """cuDNN's attention is not checked at the crops' length."""
+        return False
 
     @property
     def _network(self) -> layout.Network:

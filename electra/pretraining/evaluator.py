@@ -17,6 +17,7 @@ import numpy as np
 from data_prep.common.console import warn
 from data_prep.common.errors import UserError
 from electra.config.plan import TRAINING_ROWS_SCORED, Plan
+from electra.data.bigrams import Bigrams, is_text
 from electra.data.dataset import Dataset, Source
 from electra.data.masking import Batch, mask_rows, split_batch, take_rows, worker_rows
 from electra.data.mixture import open_eval_set
@@ -55,6 +56,8 @@ class Probe(NamedTuple):
     plausible_ids: Any
     plausible_weights: Any
     """These two are for `quality`."""
+    whole_plausible_ids: Any
+    """These stand in for a generator's samples, where a recipe has no generator of its own."""
 
 
 class HeldOut:
@@ -88,21 +91,23 @@ class HeldOut:
             uniform(keys[:, None], _PROBE, np.arange(seq_len))
         )
         probe_ids = np.where(masked, draws, ids).astype(np.int32)
-        is_text = probes.is_text(ids, vocabulary)
-        foreign_ids, halves = probes.foreign_pairs(probe_ids, self.batch.token_type_ids, is_text)
+        is_word = is_text(ids, vocabulary)
+        foreign_ids, halves = probes.foreign_pairs(probe_ids, self.batch.token_type_ids, is_word)
         plausible = ids
         if not of_training:
             text = dataset.train_rows(seq_len, key).read(0, _rows_to_count(dataset, seq_len))
             keys = hash_together(keys, _QUALITY)
-            plausible = probes.bigram_replacements(ids, masked, keys, text, vocabulary)
-        plausible = probes.at_several_lengths(plausible, vocabulary)
+            bigrams = Bigrams(text, vocabulary)
+            plausible = bigrams.replaced(ids, masked, keys, probes.CANDIDATES, may_keep=False)
+        whole, plausible = plausible, probes.at_several_lengths(plausible, vocabulary)
         self.probe = Probe(
             probe_ids,
-            is_text.astype(np.float32),
+            is_word.astype(np.float32),
             foreign_ids,
             halves,
             plausible,
-            probes.is_text(plausible, vocabulary).astype(np.float32),
+            is_text(plausible, vocabulary).astype(np.float32),
+            whole,
         )
 
 
@@ -217,8 +222,8 @@ class ElectraEvaluator:
         return {"samples.json": {"format_version": SAMPLES_VERSION, "step": step, "rows": samples}}
 
     def _calibrated(self, stored: Weights) -> Weights:
-        """Trained with more masks, the discriminator expects more replacements than it meets."""
-        shift = logit(MASK_PROB) - logit(self._loss.recipe.mask_prob)
+        """The discriminator expects the share of replacements that it was trained on."""
+        shift = logit(MASK_PROB) - logit(self._loss.recipe.replaced_share)
         return {**stored, DETECTOR_BIAS: stored[DETECTOR_BIAS] + shift}
 
     def _forward_quality(self, stored: Weights, batch: Batch, probe: Probe) -> dict[str, tf.Tensor]:
@@ -238,7 +243,8 @@ class ElectraEvaluator:
         hidden = discriminator(ids, token_type_ids, ids != self._vocabulary.pad_id, keys)
         own, foreign, plausible = tf.split(hidden, 3)
         detections = partial(_detections, discriminator, batch)
-        outcome = self._loss(weights, batch)
+        given = probe.whole_plausible_ids if self._loss.recipe.is_one_pass else None
+        outcome = self._loss(weights, batch, given)
         return {
             **outcome.metric_sums,
             "corrupted": outcome.corrupted,

@@ -16,6 +16,7 @@ from electra.model.init import Arrays, lr_scales
 from electra.model.layout import GENERATOR_WORD_EMBEDDINGS, Weights
 from electra.model.log_probs import predict_tokens, tied
 from electra.model.options import PLAIN, EncoderOptions
+from electra.pretraining.text_losses import Seen, Texts, match_loss, summary_loss
 from electra.runtime.loading import tf
 
 
@@ -36,23 +37,23 @@ class ElectraLoss:
     dtype: tf.DType | str = "float32"
     options: EncoderOptions = PLAIN
 
-    def __call__(self, stored: Weights, batch: Batch) -> ElectraOutput:
-        """This batch's part of the loss: its weights sum to one over a whole global batch."""
+    def __call__(self, stored: Weights, batch: Batch, corrupted: tf.Tensor = None) -> ElectraOutput:
+        """This batch's part of the loss: its weights sum to one over a whole global batch.
+
+        The discriminator judges the `corrupted` ids if there are any, in place of the recipe's.
+        """
         to_look_up, to_score = tied(stored[GENERATOR_WORD_EMBEDDINGS], dtype=self.dtype)
         generator, discriminator = self.encoders({**stored, GENERATOR_WORD_EMBEDDINGS: to_look_up})
         generator_keys, sample_keys, discriminator_keys = (
             noise.fork(batch.keys, stream) for stream in range(3)
         )
-        attention_mask = batch.token_weights > 0
+        texts, position_weights = Texts(batch), _flat(batch.position_weights)
         originals = _flat(tf.gather(batch.ids, batch.positions, batch_dims=1))
-        position_weights = _flat(batch.position_weights)
-        indices = _flat(
-            batch.positions + attention_mask.shape[1] * tf.range(attention_mask.shape[0])[:, None]
-        )
+        indices = texts.flat_indices(batch.positions)
 
-        context = generator(batch.masked_ids, batch.token_type_ids, attention_mask, generator_keys)
+        hidden = texts.encode(generator, batch.masked_ids, generator_keys)
         prediction = predict_tokens(
-            token_states(generator, tf.gather(context, indices)),
+            token_states(generator, tf.gather(hidden, indices)),
             to_score,
             generator.weights[layout.VOCABULARY_BIAS],
             originals,
@@ -60,38 +61,39 @@ class ElectraLoss:
             self.options.chunk_logits,
         )
 
-        samples = tf.where(position_weights > 0, prediction.sample, originals)
-        corrupted = tf.tensor_scatter_nd_update(_flat(batch.ids), indices[:, None], samples)
-        corrupted = tf.reshape(corrupted, attention_mask.shape)
+        weights = batch.token_weights
+        if corrupted is None and self.recipe.is_one_pass:
+            corrupted = batch.masked_ids
+            weights = tf.where(corrupted == batch.mask_id[:, None], 0.0, weights)
+            weights /= 1 - self.recipe.mask_prob * self.recipe.hide_prob
+        else:
+            if corrupted is None:
+                samples = tf.where(position_weights > 0, prediction.sample, originals)
+                corrupted = tf.tensor_scatter_nd_update(_flat(batch.ids), indices[:, None], samples)
+                corrupted = tf.reshape(corrupted, weights.shape)
+            hidden = texts.encode(discriminator, corrupted, discriminator_keys)
         # A sample that happens to be right counts as original.
         replaced = corrupted != batch.ids
-        hidden = discriminator(corrupted, batch.token_type_ids, attention_mask, discriminator_keys)
         logits = tf.cast(detector_logits(discriminator, hidden), tf.float32)
         logits = tf.reshape(logits, corrupted.shape)
         errors = tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(replaced, tf.float32), logits)
 
         masked_lm_loss = -_weighted(prediction.log_prob, position_weights)
-        disc_loss = _weighted(errors, batch.token_weights)
+        disc_loss = _weighted(errors, weights)
         loss = masked_lm_loss + self.recipe.disc_weight * disc_loss
         # NVIDIA's total, whatever else the recipe adds.
         metric_sums = {"total_loss": loss}
         # An output bias that starts at the tokens' log frequencies stays close to them.
         bias = generator.weights[layout.VOCABULARY_BIAS]
         log_counts = tf.stop_gradient(discriminator.weights.get(layout.LOG_FREQUENCIES, bias))
+        seen = Seen(texts, corrupted, weights, hidden, log_counts)
         if weight := self.recipe.match_weight:
-            matching = match_loss(
-                discriminator, hidden, corrupted, batch, log_counts, self.recipe.match_temperature
-            )
-            metric_sums["match_loss"] = matching
-            loss += weight * matching
+            temperature = self.recipe.match_temperature
+            metric_sums["match_loss"] = match_loss(discriminator, seen, temperature)
+            loss += weight * metric_sums["match_loss"]
         if weight := self.recipe.summary_weight:
-            metric_sums["summary_loss"] = summary_loss(
-                discriminator.dense(layout.SUMMARY_HEAD, hidden[:: corrupted.shape[1]]),
-                tf.stop_gradient(stored[GENERATOR_WORD_EMBEDDINGS]),
-                corrupted,
-                batch.token_weights,
-                log_counts,
-            )
+            table = tf.stop_gradient(stored[GENERATOR_WORD_EMBEDDINGS])
+            metric_sums["summary_loss"] = summary_loss(discriminator, seen, table)
             loss += weight * metric_sums["summary_loss"]
         metric_sums |= {
             "masked_lm_loss": masked_lm_loss,
@@ -100,7 +102,7 @@ class ElectraLoss:
                 prediction.log_prob >= prediction.best_log_prob, position_weights
             ),
             "sample_is_right": _weighted(prediction.sample == originals, position_weights),
-            "detections": detection_histogram(logits, replaced, batch.token_weights),
+            "detections": detection_histogram(logits, replaced, weights),
         }
         return ElectraOutput(loss, metric_sums, corrupted, logits)
 
@@ -149,77 +151,6 @@ def _weighted(values: Any, weights: tf.Tensor) -> tf.Tensor:
 
 def _flat(values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(values, [-1])
-
-
-USUAL_SHARE_LOGIT = -1.7
-
-
-def match_loss(
-    discriminator: Encoder,
-    hidden: tf.Tensor,
-    ids: tf.Tensor,
-    batch: Batch,
-    log_counts: tf.Tensor,
-    temperature: float,
-) -> tf.Tensor:
-    """Each token says whether the other segment has it too, and [CLS] says what share does.
-
-    Detection alone never asks a model to compare two texts, as tasks on pairs do.
-    """
-    weights, is_second = batch.token_weights, batch.token_type_ids > 0
-    across = (is_second[:, :, None] != is_second[:, None]) & (weights > 0)[:, None]
-    matched = tf.cast(tf.reduce_any(across & (ids[:, :, None] == ids[:, None]), -1), tf.float32)
-    # Rare words say more about what two texts have in common.
-    surprisal = tf.gather(-tf.nn.log_softmax(log_counts), ids) * weights
-    share = tf.math.divide_no_nan(
-        tf.reduce_sum((matched * surprisal)[:, 1:], 1), tf.reduce_sum(surprisal[:, 1:], 1)
-    )
-    logits = tf.reshape(
-        tf.cast(discriminator.dense(layout.MATCH_HEAD, hidden), tf.float32), ids.shape
-    )
-    # Shares vary little. Divided like this, they have to move [CLS] far enough to be read.
-    of_share = logits[:, :1] / temperature + USUAL_SHARE_LOGIT * (1 - 1 / temperature)
-    errors = tf.nn.sigmoid_cross_entropy_with_logits(
-        tf.concat([share[:, None], matched[:, 1:]], 1), tf.concat([of_share, logits[:, 1:]], 1)
-    )
-    # [CLS] weighs as much as all the rest of its row.
-    return tf.reduce_sum((errors[:, 1:] + errors[:, :1]) * weights[:, 1:])
-
-
-HALF_WEIGHT_FREQUENCY = 1e-3
-"""A token this frequent counts half as much as a rare one (Arora, Liang and Ma, 2017)."""
-
-
-def summed_words(
-    table: tf.Tensor, ids: tf.Tensor, weights: tf.Tensor, log_counts: tf.Tensor
-) -> tf.Tensor:
-    """The sum of each text's word embeddings, in which rare words count most."""
-    frequencies = tf.nn.softmax(log_counts)
-    importance = HALF_WEIGHT_FREQUENCY / (HALF_WEIGHT_FREQUENCY + frequencies)
-    # Without the corpus's mean taken off, one constant vector would do for all texts.
-    of_corpus = frequencies * importance
-    usual = tf.matmul(of_corpus[None] / tf.reduce_sum(of_corpus), table)
-    weights = tf.gather(importance, ids) * weights
-    return tf.reduce_sum(weights[..., None] * (tf.gather(table, ids) - usual), 1)
-
-
-def summary_loss(
-    summaries: tf.Tensor,
-    table: tf.Tensor,
-    ids: tf.Tensor,
-    token_weights: tf.Tensor,
-    log_counts: tf.Tensor,
-) -> tf.Tensor:
-    """1 - the cosine of each sequence's summary and the mean embedding of its tokens.
-
-    Neither masks nor detection train [CLS], which is what a classifier reads.
-    """
-    targets = summed_words(table, ids[:, 1:], tf.sign(token_weights[:, 1:]), log_counts)
-    cosines = tf.reduce_sum(
-        tf.math.l2_normalize(tf.cast(summaries, tf.float32), 1) * tf.math.l2_normalize(targets, 1),
-        1,
-    )
-    return tf.reduce_sum((1 - cosines) * tf.reduce_sum(token_weights, 1))
 
 
 # The discriminator's logits are counted in bins between -DETECTION_LIMIT and +DETECTION_LIMIT.

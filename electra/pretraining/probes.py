@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from data_prep.tokenization.vocabulary import Vocabulary
-from electra.data.shuffle import uniform
 from electra.reporting.scores import SHORT_LENGTHS
 
 COUNTED_TOKENS = 1_000_000
@@ -14,50 +13,12 @@ CANDIDATES = 16
 SHORTEST_SEGMENT = 4
 
 
-def bigram_replacements(
-    ids: np.ndarray, chosen: np.ndarray, keys: np.ndarray, text: np.ndarray, vocabulary: Vocabulary
-) -> np.ndarray:
-    """`ids` with each `chosen` token drawn again, so that it suits both of its neighbours.
-
-    A token drawn by its frequency alone is given away by the words beside it, which a model learns
-    in its first minutes. These follow P(token | left) × P(right | token) as counted in `text`,
-    so finding them takes more of the context. Tokens that follow the left neighbour there are the
-    candidates, and one of them is drawn by how well it leads to the right neighbour.
-    """
-    size = np.int64(len(vocabulary))
-    pairs = np.sort((text[:, :-1] * size + text[:, 1:]).ravel())
-    counts = np.bincount(text.ravel(), minlength=size)
-    rows, places = np.nonzero(chosen)
-    left, true, right = (np.roll(ids, shift, axis=1)[chosen] for shift in (1, 0, -1))
-    first, end = pairs.searchsorted([left * size, (left + 1) * size])
-    first, end = np.where(first < end, [first, end], [[0], [len(pairs)]])
-
-    drawn, best = true, np.zeros(len(true))
-    for turn in range(CANDIDATES):
-        pick, race = (uniform(keys[rows], places, turn, use) for use in range(2))
-        candidates = pairs[first + (pick * (end - first)).astype(np.int64)] % size
-        before, after = pairs.searchsorted([candidates * size + right + n for n in range(2)])
-        fit = (after - before + (counts[right] + 1) / text.size) / (counts[candidates] + 1)
-        fit *= (candidates != true) & is_text(candidates, vocabulary)
-        # The largest weight over an exponential draw is a sample in proportion to the weights.
-        score = fit / -np.log1p(-race)
-        drawn, best = np.where(score > best, candidates, drawn), np.maximum(score, best)
-    replaced = ids.copy()
-    replaced[chosen] = drawn
-    return replaced
-
-
 def at_several_lengths(ids: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
     """The sequences in turn at each of `SHORT_LENGTHS` and whole, padded to their old length."""
     lengths = np.resize([*SHORT_LENGTHS, ids.shape[1]], len(ids))[:, None]
     past_end = np.arange(ids.shape[1]) - (lengths - 1)
     ended = np.where((past_end == 0) & (ids != vocabulary.pad_id), vocabulary.sep_id, ids)
     return np.where(past_end > 0, vocabulary.pad_id, ended).astype(ids.dtype)
-
-
-def is_text(ids: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-    """Control tokens are never replaced, and would flatter a probe's score."""
-    return ~np.isin(ids, (vocabulary.pad_id, vocabulary.cls_id, vocabulary.sep_id))
 
 
 def foreign_pairs(

@@ -13,7 +13,7 @@ from electra.config.hardware import Hardware
 from electra.config.nvidia import Translation
 from electra.config.plan import Plan
 from electra.config.presets import load_config
-from electra.config.schema import AUTO_SIZE, Config
+from electra.config.schema import AUTO_SIZE, PRETRAINING, Config
 from electra.config.units import format_duration
 from electra.data.dataset import Dataset, Location, ShardDataset, SyntheticDataset
 from electra.data.mixture import eval_sets, open_dataset
@@ -111,7 +111,11 @@ class PretrainRequest(TrainRequest):
         plan = on_next_rows(plan, self.config, dataset)
         plan = replace(plan, eval_sets=eval_sets(self.eval_data, dataset, plan))
         check_can_share_encoder(plan)
-        return judged_against_start(plan, self.config.job.init_from)
+        plan = judged_against_start(plan, self.config.job.init_from)
+        if plan.adaptation or plan.task != PRETRAINING:
+            return plan
+        is_free = is_open_ended(self.config, self.budget) and plan.recipe != "reference"
+        return replace(plan, keeps_peak=True, ends_when_level=is_free)
 
     def plan_and_estimate(self, measured: bool = False) -> tuple[Plan, Estimate]:
         """Plan for the preset's machine, or time real steps on the first device that is here."""
@@ -152,13 +156,13 @@ class PretrainRequest(TrainRequest):
         from data_prep.build.pipeline import build, ensure_shards, warn_if_stale
         from data_prep.common.files import data_folder
 
-        vocab, lengths = vocabulary_for(self.config), self.config.wanted_lengths
+        (vocab, cased), lengths = vocabulary_for(self.config), self.config.wanted_lengths
         if self.config.job.sample_corpus:
             # In a folder of its own, so that the demo leaves the user's current set alone.
             out = data_folder() / "sample"
-            return build([str(SAMPLE_DUMP)], out=out, vocab=vocab, seq_lens=lengths)
+            return build([str(SAMPLE_DUMP)], out=out, vocab=vocab, seq_lens=lengths, cased=cased)
         if self.builds_shards:
-            return ensure_shards(vocab, lengths)
+            return ensure_shards(vocab, lengths, cased)
         warn_if_stale()
         return current_shards()
 

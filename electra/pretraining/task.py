@@ -46,7 +46,9 @@ from electra.runtime.loading import tf
 class PretrainTask(Task):
     """What every pretraining objective shares: masked sequences from a `Dataset`."""
 
-    has_one_text_a_row = True
+    @property
+    def has_one_text_a_row(self) -> bool:
+        return not self.plan.recipe_settings.short_share
 
     def initial_weights(self, data: Dataset) -> Arrays:
         return random_weights(self.weight_shapes(), self.plan.seed)
@@ -97,8 +99,13 @@ class Pretraining(PretrainTask):
     def initial_weights(self, data: Dataset) -> Arrays:
         return fresh_weights(self.plan, data)
 
+    def networks(self) -> dict[str, layout.Network]:
+        both = super().networks()
+        is_one_pass = self.plan.recipe_settings.is_one_pass
+        return {"discriminator": both["discriminator"]} if is_one_pass else both
+
     def head_flops(self, seq_len: int) -> float:
-        generator, discriminator = self.networks().values()
+        generator, discriminator = super().networks().values()
         per_mask = 6 * generator.embedding_size * (generator.width + generator.vocab_size)
         return seq_len * 6 * discriminator.width**2 + self._predictions(seq_len) * per_mask
 
@@ -125,7 +132,7 @@ class Pretraining(PretrainTask):
         by_role = layout.split_by_network(kept)
         return {
             role: Export(ARCHITECTURES[role], network, by_role[role], {})
-            for role, network in self.networks().items()
+            for role, network in super().networks().items()
         }
 
     scores_line = staticmethod(one_line)
@@ -138,17 +145,20 @@ def fresh_weights(plan: Plan, data: Dataset) -> Arrays:
     count = min(plan.recipe_settings.counted_tokens // seq_len, plan.phases[0].corpus_rows)
     if not count:
         return weights
+    vocabulary = data.vocabulary()
+    spellings = vocabulary.tokens * (vocabulary.cased and plan.recipe_settings.init_version > 2)
 
     def counted() -> Arrays:
         rows = data.train_rows(seq_len, hash_together(plan.seed)).read(0, count)
         # A damaged shard is the loader's to report.
         rows = rows.clip(max=plan.vocab_size - 1)
-        return {"vectors": word_vectors(rows, plan.vocab_size, size, plan.seed)}
+        return {"vectors": word_vectors(rows, plan.vocab_size, size, plan.seed, spellings)}
 
-    settings = plan.vocab_size, seq_len, count, size, plan.seed
+    settings = plan.vocab_size, seq_len, count, size, plan.seed, bool(spellings)
     name = f"electra/word-vectors/{fingerprint_of(COUNTING_VERSION, data.fingerprint, settings)}"
     is_slow = count * seq_len >= CACHED_FROM_TOKENS
-    return with_word_vectors(weights, **(cached_arrays(name, counted) if is_slow else counted()))
+    vectors = (cached_arrays(name, counted) if is_slow else counted())["vectors"]
+    return with_word_vectors(weights, vectors, plan.recipe_settings.init_version)
 
 
 def pretrain_task_of(plan: Plan) -> PretrainTask:

@@ -129,7 +129,7 @@ class Scored(NamedTuple):
 
 @dataclass
 class History:
-    """A run's log, on a clock that stands still between launches."""
+    """A run's log, on a clock that stands still between launches and while it is suspended."""
 
     lines: list[Line] = field(default_factory=list)
     evaluations: list[Scored] = field(default_factory=list)
@@ -166,7 +166,7 @@ class History:
                 history.spent = history.launches[-1]["elapsed_seconds"]
                 has_resumed = bool(history.lines)
                 continue
-            history.seconds += passed
+            history.seconds += passed - data.get("suspended_seconds", 0.0)
             history.spent += passed
             if step in (EVALUATION, QUALITY):
                 names = (name for name in data if name.startswith(HELD_OUT))

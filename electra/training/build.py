@@ -14,12 +14,14 @@ from data_prep.common.errors import UserError
 from electra.config.hardware import Hardware
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.fusion import calls_at_once
-from electra.model.options import EncoderOptions
+from electra.model.options import PLAIN, EncoderOptions
 from electra.planning.estimate import Estimate
 from electra.planning.tasks import EvalContext, Evaluator, Task
+from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES
 from electra.training.attention_check import use_fused_attention
-from electra.training.timing import time_evaluation, time_phases
+from electra.training.contention import OtherLoad
+from electra.training.timing import MOST_SPREAD, time_evaluation, time_phases
 from electra.training.train_module import Call, TrainModule
 from electra.training.trainer import Trainer
 
@@ -27,6 +29,8 @@ NEWEST_PRECISION_FIRST = ("fp8", "bf16", "fp16", "tf32", "fp32")
 TIMING_SECONDS = 3.0
 CPU_START_UP_SECONDS = 18.0
 """A CPU's speed wanders, so it is timed for whatever compiling has left of this."""
+LOAD_SPREAD = 1.5
+"""A step waits for its slowest thread, so it loses more than the share that others take."""
 
 
 def build_trainer(
@@ -68,9 +72,11 @@ def build_trainer(
     compiles_ahead, started = group.world_size == 1 and hardware.device.is_cpu, time.monotonic()
     _trace(programs(), compiles_ahead)
     spare = started + CPU_START_UP_SECONDS - time.monotonic() if compiles_ahead else 0
+    others = OtherLoad(hardware.device.cores) if compiles_ahead else None
     timings = time_phases(
         module, loader, plan, expected, max(TIMING_SECONDS, spare), compiles_ahead
     )
+    other_load = others.share() if others else 0.0
     evaluator = evaluator_for(timings[0].micro_batch)
     measured = replace(
         expected,
@@ -78,9 +84,22 @@ def build_trainer(
         step_seconds=tuple(each.timed.step_seconds for each in timings),
         evaluation_seconds=time_evaluation(evaluator) if evaluator else 0.0,
         source="measured",
-        spread=timings[0].spread,
+        # The other programs may end, or more may come.
+        spread=min(MOST_SPREAD, timings[0].spread + LOAD_SPREAD * other_load),
+        other_load=other_load,
     )
     return Trainer(plan, task, module, loader, evaluator, measured, [t.timed for t in timings])
+
+
+def scored_alone(
+    trainer: Trainer, data: Any, weights: Mapping[str, np.ndarray]
+) -> dict[str, float]:
+    """Evaluate other weights than the trainer's, as it would, but without the other ranks."""
+    hardware, variables = trainer.measured.hardware, {k: tf.Variable(v) for k, v in weights.items()}
+    rows, dtype = trainer.measured.micro_batches[0], DTYPES[hardware.precision]
+    model = EvalContext(lambda: variables, dtype, PLAIN, rows, hardware.xla, SINGLE_PROCESS)
+    evaluator = trainer.task.evaluator(data, model)
+    return evaluator() if evaluator else {}
 
 
 def encoder_options(

@@ -101,6 +101,8 @@ class Evaluation(Callback):
             raise trainer.diverged()
         if self._logs:
             self._logs.evaluation(step, scores)
+        if "quality" in scores:
+            trainer.curve[step] = scores["quality"]
         console.notify(console.Progress("Evaluation", step, trainer.plan.steps, "step", scores))
         task = trainer.plan.fine_tuning
         what = "training score" if task and task.evaluated_on == "train" else "held out"
@@ -141,7 +143,7 @@ class QualityCurve(Callback):
         evaluator, done = self._trainer.evaluator, self._trainer.global_step
         if self._trainer.plan.scores_only_quality(done) and isinstance(evaluator, QualityEvaluator):
             with self._monitor.paused():
-                quality = evaluator.quality()
+                quality = self._trainer.curve[done] = evaluator.quality()
             if self._logs:
                 self._logs.quality(done, quality)
             announce(f"      held out at step {done:,}: quality {quality:.3f}")

@@ -21,6 +21,7 @@ from electra.planning import costs
 from electra.planning.estimate import Estimate
 from electra.planning.tasks import Task
 from electra.runs.logs import Logs
+from electra.training.contention import awake_clock
 from electra.training.throughput import ThroughputMeter, at_current_speed, seconds_left
 from electra.training.train_module import StepMetrics
 from electra.training.trainer import Callback, Step, Trainer
@@ -37,12 +38,13 @@ class Monitor(Callback):
         trainer: Trainer,
         log_every: int,
         logs: Logs | None,
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] | None = None,
     ) -> None:
         self.latest: dict[str, float] = {}
         """The last line's figures."""
         self.bar = ProgressBar()
-        self._trainer, self._log_every, self._logs, self._clock = trainer, log_every, logs, clock
+        self._trainer, self._log_every, self._logs = trainer, log_every, logs
+        self._clock, self._suspended = clock or awake_clock(), awake_clock().suspended_seconds
         self._throughput = ThroughputMeter(trainer.measured.seconds(trainer.plan))
         self._paused_seconds = 0.0
         self._phase_index: int | None = None
@@ -109,6 +111,8 @@ class Monitor(Callback):
         }
         if expected.hardware.device.peak_is_known:
             line["share_of_peak"] = flops / expected.hardware.peak_flops
+        if suspended := awake_clock().suspended_seconds - self._suspended:
+            line["suspended_seconds"], self._suspended = suspended, awake_clock().suspended_seconds
         if self._logs:
             self._logs.training(done, line)
         notify(Progress("Training", done, plan.steps, "step", line))

@@ -16,7 +16,7 @@ import numpy as np
 
 from electra.config.schema import Recipe
 from electra.model.fusion import compiled
-from electra.model.layout import is_layer_matrix
+from electra.model.layout import GENERATOR_WORD_EMBEDDINGS, POSITIONS, is_layer_matrix
 from electra.runtime.loading import LazyModule, tf
 from electra.training.buckets import NO_BUCKETS, Buckets
 
@@ -40,6 +40,7 @@ class _Update(NamedTuple):
     first_correction: tf.Tensor
     second_correction: tf.Tensor
     keep: tf.Tensor
+    weight_decay: tf.Tensor
 
 
 class Optimizer:
@@ -81,17 +82,27 @@ class Optimizer:
         """Step along `gradient_scale × gradients`. Where `keep` is false, nothing changes."""
         count = tf.cast(self.updates + 1, tf.float32)
         first, second = (1 / (1 - beta**count) for beta in (self.recipe.beta1, self.recipe.beta2))
-        update = _Update(lr, gradient_scale, first, second, keep)
+        decay = tf.constant(self.recipe.weight_decay, tf.float32)
+        update = _Update(lr, gradient_scale, first, second, keep, decay)
         for name, weight in self.weights.items():
             moments = self.first_moments[name], self.second_moments[name]
             own = update
+            if name in (decays := _own_decays(self.recipe)):
+                own = own._replace(weight_decay=tf.constant(decays[name], tf.float32))
             if name in self.lr_scales:
-                own = update._replace(lr=lr * self.lr_scales[name])
+                own = own._replace(lr=lr * self.lr_scales[name])
             is_matrix = weight.shape.rank - (name in self.buckets.members) > 1
             in_layer = is_layer_matrix(self.buckets.first_member(name))
             by_muon = self.recipe.optimizer == "muon" and in_layer
             _update_weight(weight, *moments, gradients[name], own, self.recipe, is_matrix, by_muon)
         self.updates.assign_add(tf.cast(keep, tf.int64))
+
+
+def _own_decays(recipe: Recipe) -> dict[str, float]:
+    """Positions past phase 1's length get no gradient there, so decay would only erase them."""
+    decays = {f"{role}.{POSITIONS}": 0.0 for role in ("generator", "discriminator")}
+    decays[GENERATOR_WORD_EMBEDDINGS] = recipe.weight_decay / recipe.word_rate_gain
+    return decays if recipe.spares_embeddings else {}
 
 
 @compiled
@@ -125,7 +136,7 @@ def _update_weight(
             tf.sqrt(second * update.second_correction) + recipe.epsilon
         )
     if is_matrix:
-        step += recipe.weight_decay * weight
+        step += update.weight_decay * weight
         if recipe.optimizer == "lamb":
             step *= _trust_ratio(_norms(weight), _norms(step))
     assign(weight, weight - update.lr * step)

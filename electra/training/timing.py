@@ -3,7 +3,6 @@
 import itertools
 import math
 import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from electra.planning.costs import even_split
 from electra.planning.estimate import Estimate
 from electra.planning.tasks import Evaluator
 from electra.runtime.loading import tf
+from electra.training.contention import awake_clock
 from electra.training.throughput import Window
 from electra.training.train_module import TrainModule
 
@@ -118,10 +118,11 @@ def timings(
 ) -> list[float]:
     """Repeat `action` for `seconds`, at least once, and as often on every worker."""
     times: list[float] = []
+    clock = awake_clock()
     while group.any(not times or sum(times) < seconds):
-        started = time.perf_counter()
+        started = clock()
         action()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return times
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from data_prep.common.errors import UserError
@@ -58,6 +58,8 @@ class Trainer:
     timed: Sequence[Window]
     """For each phase, the steps that `measured` rests on."""
     global_step: int = 0
+    curve: dict[int, float] = field(default_factory=dict)
+    """The held-out `quality` of each step that was scored."""
 
     def fit(
         self,

@@ -187,4 +187,4 @@ class TestNoVocabularyNamed:
 
     @pytest.mark.parametrize(("named", "expected"), [({}, None), ({"vocab": "x"}, "x")])
     def test_a_shipped_preset_names_none(self, named, expected):
-        assert vocabulary_for(load_config("small", named)) == expected
+        assert vocabulary_for(load_config("small", named)) == (expected, False)

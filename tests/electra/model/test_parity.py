@@ -12,7 +12,8 @@ from electra.config.presets import load_config
 from electra.data.masking import Batch
 from electra.hub.pretrained import model_config
 from electra.model import layout
-from electra.pretraining.loss import USUAL_SHARE_LOGIT, ElectraLoss, token_states
+from electra.pretraining.loss import ElectraLoss, token_states
+from electra.pretraining.text_losses import USUAL_SHARE_LOGIT
 from tests.electra.support import VOCABULARY, busy_weights, detect, random_batch, recipe
 
 CLASSES = {"generator": ElectraForMaskedLM, "discriminator": ElectraForPreTraining}

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
+from electra.data.bigrams import Bigrams
 from electra.pretraining.probes import (
     at_several_lengths,
-    bigram_replacements,
     foreign_pairs,
     pair_accuracy,
 )
@@ -46,7 +48,7 @@ def test_replacements_follow_the_bigram_model_between_both_neighbours():
     text = np.repeat([[left, 20, right], [left, 21, right], [left, 22, other]], [300, 100, 400], 0)
     ids = np.tile([left, true, right], (4000, 1))
     keys = np.arange(len(ids), dtype=np.uint64)
-    drawn = bigram_replacements(ids, ids == true, keys, text, VOCABULARY)
+    drawn = Bigrams(text, VOCABULARY).replaced(ids, ids == true, keys, 16, may_keep=False)
     assert (drawn[:, [0, 2]] == ids[:, [0, 2]]).all()
     shares = np.bincount(drawn[:, 1], minlength=23)[20:] / len(ids)
     np.testing.assert_allclose(shares, [0.75, 0.25, 0], atol=0.02)
@@ -57,9 +59,10 @@ def test_a_replacement_is_another_word_and_depends_on_its_own_sequence_alone(see
     ids, text = random_rows(20, 16, seed), random_rows(3000, 16, seed + 1)
     chosen = (ids > 5) & (np.random.default_rng(seed).random(ids.shape) < 0.3)
     keys = np.arange(len(ids), dtype=np.uint64)
-    drawn = bigram_replacements(ids, chosen, keys, text, VOCABULARY)
+    replaced = partial(Bigrams(text, VOCABULARY).replaced, candidates=16, may_keep=False)
+    drawn = replaced(ids, chosen, keys)
     assert ((drawn != ids) == chosen).all() and (drawn[chosen] > 5).all()
-    assert (bigram_replacements(ids[:7], chosen[:7], keys[:7], text, VOCABULARY) == drawn[:7]).all()
+    assert (replaced(ids[:7], chosen[:7], keys[:7]) == drawn[:7]).all()
 
 
 def test_cut_sequences_keep_their_start_and_end_with_a_separator():
