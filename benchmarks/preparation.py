@@ -170,7 +170,7 @@ def compare(data: Path, work: Path, size: int, every: int) -> None:
         return run("-m", "data_prep", "build", source, "--out", work / out, *options)
 
     small, plain, packed = ours(tenth, "tenth"), ours(xml, "plain"), ours(compress(xml), "packed")
-    stand_in = ours(xml, "stand-in", "--tokenizer", "tokenizers")
+    stand_in = ours(xml, "stand-in", "--tokenizer", "tensorflow-text")
     options = ["--no-templates", "--quiet", "--processes", cores, "--bytes", "100M"]
     extraction = run("-m", "wikiextractor.WikiExtractor", *options, "-o", work / "extracted", xml)
     tokenizing = run(__file__, data, "--fast-tokenize", work)
@@ -190,7 +190,7 @@ def compare(data: Path, work: Path, size: int, every: int) -> None:
     for name, result in {
         "data_prep, XML": plain,
         "data_prep, bz2": packed,
-        "data_prep, XML, --tokenizer tokenizers": stand_in,
+        "data_prep, XML, --tokenizer tensorflow-text": stand_in,
         "data_prep, a tenth of the XML": small,
         "WikiExtractor + tokenizers": peer,
         f"NVIDIA's chain, rebuilt; after WikiExtractor, 1/{every} of the text, scaled": nvidia,

@@ -18,13 +18,13 @@ from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock
+from law import RUNS, stored_runs
 
 import electra
 from electra.planning import costs
 from electra.runs.folder import Run
 
 HERE = Path(__file__).parent
-RUNS = HERE / "runs.jsonl"
 WIKIPEDIA = "text/enwiki-2018-first-7500.txt.xz"
 TEXTS = {
     "wikipedia": WIKIPEDIA,
@@ -36,10 +36,6 @@ TEXTS = {
 SMALL_HELD_OUT = 0.1
 """A small corpus needs this share to fill the sample that a run is scored on."""
 FINE_TUNING = {"few-shot": [], "mid-size": ["--updates=1000", "--batch=32", "--rates=5e-4"]}
-
-
-def stored_runs() -> list[dict]:
-    return list(map(json.loads, RUNS.read_text().splitlines())) if RUNS.exists() else []
 
 
 def folder(work: Path, *parts: object) -> Path:

@@ -1,7 +1,7 @@
 """Text into the ids that Hugging Face's BERT tokenizer gives, with control tokens kept as text.
 
 Most of a corpus is spans that were seen before, so those cost one dictionary look-up. New spans are
-split into words by Hugging Face's rules, and into pieces by tensorflow-text or `tokenizers`.
+split into words by Hugging Face's rules, and into pieces by `tokenizers` or tensorflow-text.
 """
 
 import re
@@ -134,7 +134,7 @@ def slices(text: bytes) -> Iterator[bytes]:
     yield text[start:]
 
 
-def fastest_wordpiece(vocabulary: Vocabulary) -> WordPiece:
+def tensorflow_text_if_usable(vocabulary: Vocabulary) -> WordPiece:
     """Use tensorflow-text where it can be had, which starts TensorFlow in this process."""
     # It refuses a vocabulary with longer tokens.
     if all(len(token.encode()) <= 256 for token in vocabulary.tokens):
@@ -175,8 +175,9 @@ def tokenizers_wordpiece(vocabulary: Vocabulary) -> WordPiece:
     return lambda text: np.array(tokenizer.encode(text).ids, np.int32)
 
 
-DEFAULT_LIBRARY = "tensorflow-text"
-LIBRARIES = {DEFAULT_LIBRARY: fastest_wordpiece, "tokenizers": tokenizers_wordpiece}
+DEFAULT_LIBRARY = "tokenizers"
+"""Only new words reach the library, so starting TensorFlow in each worker never pays."""
+LIBRARIES = {"tensorflow-text": tensorflow_text_if_usable, DEFAULT_LIBRARY: tokenizers_wordpiece}
 
 
 def _gather(

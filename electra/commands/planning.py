@@ -45,6 +45,22 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Quality:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Alternative:
+    change: str
+    options: str
+    seconds: float
+    predicted_quality: Quality
+    points: float
+
+
+@dataclass(frozen=True)
 class Plan:
     """The keys of `electra plan --json`. As a string, it is what that command prints."""
 
@@ -55,6 +71,8 @@ class Plan:
     reasons: tuple[str, ...]
     text: str = field(repr=False)
     sources: tuple[Source, ...] = ()
+    predicted_quality: Quality | None = None
+    alternatives: tuple[Alternative, ...] = ()
 
     def __str__(self) -> str:
         return self.text

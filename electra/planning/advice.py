@@ -11,12 +11,12 @@ from electra.config.units import counted
 from electra.config.units import format_amount as amount
 from electra.data.dataset import CorpusStats
 from electra.planning import costs, rules
+from electra.planning.law import shipped_law
 
 USEFUL_EPOCHS = 40
 """Repeating text more often gains little (Muennighoff et al., 2023)."""
 FEW_UPDATES = 200
 RISKY_RATE_GAIN = 4
-TESTED_SIZES = "tiny", "mini", "small"
 
 
 def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -> Iterator[str]:
@@ -35,11 +35,6 @@ def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -
         yield "These settings were tried on a BERT of 2 layers, with 500K tokens of text."
     elif plan.task == EMBEDDING:
         yield "These settings were tried on an embedder of 6 layers, with 60K tokens of text."
-    elif config.job.model not in TESTED_SIZES or plan.tokens > 1.01 * rules.LARGEST_TESTED_TOKENS:
-        yield (
-            f"This recipe was tested on sizes up to {TESTED_SIZES[-1]}, with up to "
-            f"{amount(rules.LARGEST_TESTED_TOKENS)} tokens. Here it is extrapolated."
-        )
 
 
 def overfitting_warnings(plan: Plan) -> Iterator[str]:
@@ -85,9 +80,7 @@ def _doubts(phase: PhasePlan, plan: Plan, config: Config) -> Iterator[str]:
 
 CORPUS_TOKENS_PER_WEIGHT = 1.0
 TOKENS_SEEN_PER_WEIGHT = 20.0
-"""With fewer tokens, a smaller model does better for the compute (Hoffmann et al., 2022)."""
-TESTED_WEIGHTS, TESTED_TOKENS_SEEN_PER_WEIGHT = 10e6, 1.0
-"""Up to ten million weights, one token for each proved enough. See docs/results.md."""
+"""For sizes past the law's. With fewer, a smaller model does better (Hoffmann et al., 2022)."""
 LONGEST_UNASKED_SECONDS = 48 * 3600
 """`auto` chooses no size that takes longer, unless the user set the budget."""
 
@@ -109,9 +102,9 @@ def shortfall(weights: int, corpus_tokens: int, tokens_seen: float) -> str | Non
             f"{amount(corpus_tokens)} tokens is too little text for {layers}, which want "
             f"{amount(needed)} tokens or more"
         )
-    is_tested = weights <= TESTED_WEIGHTS
-    per_weight = TESTED_TOKENS_SEEN_PER_WEIGHT if is_tested else TOKENS_SEEN_PER_WEIGHT
-    if tokens_seen < (needed := per_weight * weights):
+    if weights > shipped_law().most_weights and tokens_seen < (
+        needed := TOKENS_SEEN_PER_WEIGHT * weights
+    ):
         return (
             f"{amount(tokens_seen)} tokens is too little training for {layers}, which want "
             f"{amount(needed)} tokens or more"

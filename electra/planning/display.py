@@ -7,10 +7,11 @@ from typing import Any
 
 from electra.config.plan import Plan
 from electra.config.units import counted, format_amount, format_duration
-from electra.planning import costs
+from electra.planning import costs, outlook
 from electra.planning.advice import overfitting_warnings
 from electra.planning.costs import memory_bytes
 from electra.planning.estimate import Estimate, efficiency
+from electra.planning.law import shipped_law
 
 FORMAT_VERSION = 1
 LINE_WIDTH = 100
@@ -63,10 +64,24 @@ def plan_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
         "precision": expected.hardware.precision,
         "memory_bytes": round(_memory_bytes(plan, expected)),
         "checkpoint_disk_bytes": _disk_bytes(plan),
+        **_outlook_json(plan, expected),
         "advice": advice,
         "reasons": [*advice, *plan.reasons, *_needs(plan, expected), *working],
         "budget_reasons": plan.reasons,
         "budget_advice": plan.advice,
+    }
+
+
+def _outlook_json(plan: Plan, expected: Estimate) -> dict[str, Any]:
+    if not outlook.is_predictable(plan):
+        return {"predicted_quality": None, "nearest_run": None, "alternatives": []}
+    return {
+        "predicted_quality": outlook.predicted_quality(plan)._asdict(),
+        "nearest_run": asdict(shipped_law().nearest(outlook.point_of(plan))),
+        "alternatives": [
+            asdict(each) | {"predicted_quality": each.predicted_quality._asdict()}
+            for each in outlook.alternatives(plan, expected)
+        ],
     }
 
 
@@ -87,6 +102,9 @@ def plan_text(plan: Plan, expected: Estimate, explain: bool = False) -> str:
         table(sources_table(content["sources"])) if plan.sources else [],
         list(map(bullet, reasons)),
     ]
+    if content["predicted_quality"]:
+        paragraphs.append([bullet(outlook.prediction_in_words(plan))])
+        paragraphs.append(table(alternatives_table(content["alternatives"])))
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
@@ -102,6 +120,20 @@ def sources_table(sources: Sequence[Mapping[str, Any]]) -> list[list[str]]:
         [s["name"], f"{s['corpus_tokens']:,}", f"{s['share']:.1%}", format_amount(s["passes"])]
         for s in sources
     ]
+
+
+def alternatives_table(alternatives: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    """Arrange the `alternatives` of `plan_json` as rows of text. There may be none."""
+    rows = [
+        [
+            each["change"],
+            f"{each['points']:+.1f}",
+            format_duration(each["seconds"]),
+            each["options"],
+        ]
+        for each in alternatives
+    ]
+    return [["instead", "few-shot", "ETA", "options"], *rows] if rows else []
 
 
 def plan_with_eta(plan: Plan, expected: Estimate, explain: bool = False) -> str:

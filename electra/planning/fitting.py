@@ -8,10 +8,11 @@ from electra.config.hardware import Hardware
 from electra.config.plan import EVALUATION_SHARE, Budget, Plan
 from electra.config.presets import with_size
 from electra.config.schema import AUTO_SIZE, Config
-from electra.config.units import counted, format_duration
+from electra.config.units import counted, format_amount, format_duration
 from electra.data.dataset import CorpusStats
-from electra.planning import advice, costs, rules
+from electra.planning import advice, costs, outlook, rules
 from electra.planning.estimate import Estimate, estimate
+from electra.planning.law import WORTH_POINTS, shipped_law
 from electra.planning.planner import plan_budget
 
 LONGEST_UNASKED_CPU_SECONDS = 3600.0
@@ -26,6 +27,8 @@ def plan_run(
     """Plan any budget. A time limit becomes tokens at the speed expected of `hardware`."""
     if config.job.model == AUTO_SIZE and not config.job.init_from:
         return _plan_best_size(config, corpus, budget, hardware)
+    if is_open_ended(config, budget) and not config.job.init_from:
+        return _plan_while_it_pays(config, corpus)
     if budget is None or budget.unit != "time":
         return plan_budget(config, corpus, budget)
     # This plan is only for its speed, so a warm-up meant for the real one must not fail it.
@@ -37,10 +40,30 @@ def plan_run(
     return plan_budget(config, corpus, budget, training_share * speed)
 
 
+def _plan_while_it_pays(config: Config, corpus: CorpusStats) -> Plan:
+    """Plan the preset's epochs, less those that the law expects next to nothing of."""
+    plan, law = plan_budget(config, corpus), shipped_law()
+    if plan.recipe == "reference" or not outlook.is_predictable(plan):
+        return plan
+    point, epochs = outlook.point_of(plan), counted(plan.epochs, "epoch")
+    if not (plan.recipe_settings.is_one_pass and law.has_scored(point.weights)):
+        reason = f"No run of this size has been scored, so the preset's {epochs} are not cut."
+    elif (share := law.share_worth_training(point)) < 1:
+        phases = tuple(replace(phase, passes=share * phase.passes) for phase in config.phases)
+        plan = plan_budget(replace(config, phases=phases), corpus)
+        reason = (
+            f"The run ends after {counted(plan.epochs, 'epoch')}, and not the preset's {epochs}: "
+            f"twice as many would gain under {WORTH_POINTS} points on the few-shot tasks."
+        )
+    else:
+        return plan
+    return replace(plan, reasons=(reason, *plan.reasons))
+
+
 def _plan_best_size(
     config: Config, corpus: CorpusStats, budget: Budget | None, hardware: Hardware
 ) -> Plan:
-    """Choose the largest size that has enough text, training and time, or else the smallest."""
+    """Go up the sizes for as long as the next one has enough text and time, and is better."""
     smallest, *larger = (name for name in advice.shipped_sizes() if name != "large")
     chosen, plan = smallest, _plan_size(with_size(config, smallest), corpus, budget, hardware)
     why = "the largest that it offers."
@@ -49,6 +72,7 @@ def _plan_best_size(
         try:
             candidate = _plan_size(sized, corpus, budget, hardware)
             problem = _objection(candidate, sized, hardware, is_open_ended(config, budget))
+            problem = problem or _no_better(candidate, plan)
         except costs.DoesNotFit:
             problem = f"it does not fit in the memory of {hardware}"
         if problem:
@@ -90,6 +114,16 @@ def _objection(plan: Plan, config: Config, hardware: Hardware, is_unasked: bool)
     seconds = estimate(plan, config, hardware).seconds(plan)
     is_too_long = is_unasked and seconds > advice.LONGEST_UNASKED_SECONDS
     return f"it would take {format_duration(seconds)} on {hardware}" if is_too_long else None
+
+
+def _no_better(larger: Plan, smaller: Plan) -> str | None:
+    law, points = shipped_law(), [outlook.point_of(each) for each in (smaller, larger)]
+    if points[1].weights > law.most_weights or (gain := law.points_gained(*points)) > 0:
+        return None
+    return (
+        f"on the {format_amount(larger.tokens)} tokens that it would see, it should score "
+        f"{-gain:.1f} points less on the few-shot tasks"
+    )
 
 
 def fit_to_time(plan: Plan, expected: Estimate, done: int = 0) -> Plan:

@@ -18,7 +18,6 @@ REFERENCE_RECIPE_FROM = 0.5
 """From this share of the reference budget on, the published recipe is the default."""
 BLENDED_FROM = 0.02
 """From this share on, the reduced recipe's settings move towards the published ones."""
-LARGEST_TESTED_TOKENS = 30e6
 MOST_MASKS_UP_TO = 2e6
 COUNTED_PER_TOKEN_SEEN = 16
 """At this ratio, counting co-occurrences takes up to a tenth of a short run's time."""

@@ -14,8 +14,9 @@ from data_prep.common.errors import UserError
 from electra.config.plan import Adaptation, is_loss
 from electra.config.schema import EMBEDDING
 from electra.config.units import format_amount, format_duration
-from electra.planning import costs
+from electra.planning import costs, outlook
 from electra.planning.advice import size_advice
+from electra.planning.law import WORTH_POINTS
 from electra.reporting import scores as held_out
 from electra.reporting.scores import CHANCE_AUC, PLATEAU_GAIN, TRAINING_LOSS, Scores
 from electra.reporting.snapshot import LEAST_POINTS, Snapshot, Table, label_of, points_noise
@@ -315,12 +316,15 @@ def _still_rising(now: Snapshot) -> Finding | None:
     )
     if gain <= noise:
         return Finding(RISING, "open", "Not clearly", evidence)
+    expected = f"Twice the steps should gain up to {now.shown(gain)} again"
+    if outlook.is_predictable(now.plan):
+        points = outlook.points_from_doubling(now.plan)
+        expected = f"Twice the tokens should gain {points:.1f} points on the few-shot tasks"
+        if points < WORTH_POINTS:
+            return Finding(RISING, "open", "Barely", f"{evidence} {expected}.")
     more = f"`electra extend {now.typed} --steps {now.steps}`"
-    advice = (
-        f"Its {label_of(name)} {'fell' if is_loss(name) else 'rose'} by {now.shown(gain)} since "
-        f"step {middle.step:,}, so it may pay to train for longer, with "
-        f"{'more --epochs' if now.plan.fine_tuning else more}."
-    )
+    more = "more --epochs" if now.plan.fine_tuning else more
+    advice = f"{expected}, so it may pay to train for longer, with {more}."
     return Finding(RISING, "good", "Yes", evidence, advice)
 
 

@@ -116,6 +116,7 @@ def _about_run(now: Snapshot, quote: bool) -> dict[str, Any]:
         ],
         "phases": display.phases_table(stored["phases"]),
         "sources": hide_in(sources),
+        "alternatives": display.alternatives_table(stored.get("alternatives", [])),
         "reasons": list(map(hide, stored["reasons"])),
         "corpus": sets,
         "eta": eta_finding(now),

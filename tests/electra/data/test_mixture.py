@@ -13,6 +13,7 @@ from data_prep.build.pipeline import build
 from data_prep.cli import main as data_prep
 from data_prep.common.errors import UserError
 from data_prep.sample import SAMPLE_DUMP
+from electra.data.bigrams import is_text
 from electra.data.dataset import Location
 from electra.data.mixture import InterleavedRows, eval_sets, open_dataset
 from electra.runs.folder import Run
@@ -67,6 +68,24 @@ def test_the_weights_are_shares_of_the_tokens_really_read(shards, other):
     assert tokens[True] / tokens.total() == pytest.approx(0.75, abs=0.002)
     counts = mixture.stats().by_length[32]
     assert tokens.total() / 4000 == pytest.approx(counts.tokens / counts.rows, rel=0.002)
+
+
+def test_parts_that_were_built_apart_with_one_vocabulary_are_read_as_one_corpus(shards):
+    articles = api.extract(SAMPLE_DUMP, out="all.jsonl").read_text().splitlines(keepends=True)
+    settings = {"vocab": str(shards.folder / "vocab.txt"), "seq_lens": (32,), "held_out": 0}
+    for number in range(3):
+        Path(f"{number}.jsonl").write_text("".join(articles[number::3]))
+    parts = [build([f"{n}.jsonl"], out=Path(f"machine-{n}"), **settings).folder for n in range(3)]
+
+    def words_in_an_epoch(*folders):
+        corpus = open_dataset(Location(folders))
+        ids = corpus.train_rows(32, np.zeros(1)).read(0, corpus.stats().by_length[32].rows)
+        return Counter(ids[is_text(ids, corpus.vocabulary())].tolist())
+
+    apart = words_in_an_epoch(*parts)
+    whole = words_in_an_epoch(build(["all.jsonl"], out=Path("whole"), **settings).folder)
+    # An epoch of a mixture may end a sequence early or late in each part.
+    assert (apart - whole).total() + (whole - apart).total() <= 3 * 32 < whole.total() / 100
 
 
 def test_the_plan_gives_each_sources_passes_and_warns(electra, micro_preset, shards, other, both):
