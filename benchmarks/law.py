@@ -70,14 +70,15 @@ def fitted(runs: list[dict]) -> Law:
         for run in runs
     ]
     spread = ERRORS_IN_RANGE * np.abs(errors).mean()
-    slope, _ = np.polyfit(*quality_and_score(list(filter(is_usual, runs))), 1)
-    scored = (
+    constants, tuned = fitted_constants(runs), [run for run in runs if "few-shot" in run]
+    scored = tuple(
         ScoredRun(*astuple(point_of(run)), run["size"], run["quality"], run["few-shot"]["mean"])
-        for run in runs
-        if "few-shot" in run
+        for run in tuned
     )
+    terms = [(*constants.merits(run), np.log2(run.vocab_size), 1) for run in scored]
+    *points, _, _ = np.linalg.lstsq(terms, [run.few_shot for run in scored])[0].round(2).tolist()
     most = max(run["weights"] for run in runs)
-    return Law(fitted_constants(runs), round(spread, 3), round(slope, 1), most, tuple(scored))
+    return Law(constants, round(spread, 3), tuple(points), most, scored)
 
 
 def check(law: Law, runs: list[dict]) -> None:
@@ -124,7 +125,7 @@ def main() -> None:
             f"On {name} {len(some)} scored runs, quality ranks as fine-tuning does by {rank:.2f}."
         )
     law = fitted(runs)
-    print(law.constants, law.spread, law.points_per_quality)
+    print(law.constants, law.spread, law.points_per_merit)
     if args.write:
         LAW_FILE.write_text(f"{json.dumps(asdict(law), indent=1)}\n")
         draw(runs)

@@ -16,8 +16,8 @@ from electra.launching import reproducing
 from electra.model.init import Arrays
 from electra.planning import display
 from electra.planning.estimate import Estimate, estimate, plan_warnings
+from electra.planning.law import QUALITY_JITTER
 from electra.reporting.page import write_report
-from electra.reporting.scores import QUALITY_JITTER
 from electra.reporting.snapshot import Snapshot
 from electra.reporting.status import conclusion
 from electra.runs.best import Best, check_best_is_kept, read_best

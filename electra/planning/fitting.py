@@ -43,20 +43,24 @@ def plan_run(
 def _plan_while_it_pays(config: Config, corpus: CorpusStats) -> Plan:
     """Plan the preset's epochs, less those that the law expects next to nothing of."""
     plan, law = plan_budget(config, corpus), shipped_law()
-    if plan.recipe == "reference" or not outlook.is_predictable(plan):
+    if not outlook.is_predictable(plan):
         return plan
     point, epochs = outlook.point_of(plan), counted(plan.epochs, "epoch")
-    if not (plan.recipe_settings.is_one_pass and law.has_scored(point.weights)):
-        reason = f"No run of this size has been scored, so the preset's {epochs} are not cut."
-    elif (share := law.share_worth_training(point)) < 1:
-        phases = tuple(replace(phase, passes=share * phase.passes) for phase in config.phases)
-        plan = plan_budget(replace(config, phases=phases), corpus)
-        reason = (
-            f"The run ends after {counted(plan.epochs, 'epoch')}, and not the preset's {epochs}: "
-            f"twice as many would gain under {WORTH_POINTS} points on the few-shot tasks."
-        )
-    else:
-        return plan
+    share = law.share_worth_training(point)
+    phases = tuple(replace(phase, passes=share * phase.passes) for phase in config.phases)
+    # The recipe follows the budget, so it is the shorter plan's that must be the law's.
+    short = law.has_scored(point.weights) and plan_budget(replace(config, phases=phases), corpus)
+    if not (short and short.recipe_settings.is_one_pass):
+        reason = f"No run like this one has been scored, so the preset's {epochs} are not cut."
+        return plan if plan.recipe == "reference" else _with_reason(plan, reason)
+    reason = (
+        f"The run ends after {counted(short.epochs, 'epoch')}, and not the preset's {epochs}: "
+        f"twice as many would gain under {WORTH_POINTS} points on the few-shot tasks."
+    )
+    return _with_reason(short, reason) if share < 1 else plan
+
+
+def _with_reason(plan: Plan, reason: str) -> Plan:
     return replace(plan, reasons=(reason, *plan.reasons))
 
 
@@ -79,7 +83,7 @@ def _plan_best_size(
             why = f"and not `{name}`: {problem}."
             break
         chosen, plan = name, candidate
-    return replace(plan, reasons=(f"`auto` chose `{chosen}`, {why}", *plan.reasons))
+    return _with_reason(plan, f"`auto` chose `{chosen}`, {why}")
 
 
 def is_open_ended(config: Config, budget: Budget | None) -> bool:
@@ -101,7 +105,7 @@ def _plan_size(
         f"{format_duration(seconds)}. --time gives it longer."
     )
     plan = plan_run(config, corpus, Budget("time", LONGEST_UNASKED_CPU_SECONDS), hardware)
-    return replace(plan, reasons=(reason, *plan.reasons))
+    return _with_reason(plan, reason)
 
 
 def _objection(plan: Plan, config: Config, hardware: Hardware, is_unasked: bool) -> str | None:
@@ -110,7 +114,7 @@ def _objection(plan: Plan, config: Config, hardware: Hardware, is_unasked: bool)
         is_for_time = plan.time_limit and not advice.shortfall(
             weights, plan.phases[0].corpus_tokens, math.inf
         )
-        return f"that would see fewer tokens in the time, and {problem}" if is_for_time else problem
+        return f"in the time, {problem}" if is_for_time else problem
     seconds = estimate(plan, config, hardware).seconds(plan)
     is_too_long = is_unasked and seconds > advice.LONGEST_UNASKED_SECONDS
     return f"it would take {format_duration(seconds)} on {hardware}" if is_too_long else None

@@ -10,7 +10,10 @@ from pydantic import TypeAdapter
 from electra.config.library import CONFIGS
 
 LAW_FILE = CONFIGS / "law.json"
-CHANCE = 0.5
+CHANCE, CHANCE_AUC = 0.5, 0.6
+"""An AUC under the second may still be the first."""
+QUALITY_JITTER = 0.003
+"""On one sample, `quality` differs by this much between checkpoints that are equally good."""
 USUAL_WEIGHTS, USUAL_VOCAB_SIZE, USUAL_CORPUS_TOKENS = 3e6, 28_672, 3e7
 """The terms are scaled to be 1 or 0 at these, so that each constant can be read by itself."""
 WORTH_POINTS = 0.2
@@ -77,6 +80,11 @@ class Constants:
         unlearnt = (1 + worth / self.knee_tokens) ** -self.token_exponent
         return CHANCE + (CHANCE - floor) * (1 - unlearnt)
 
+    def merits(self, run: Point) -> tuple[float, float, float]:
+        """At equal quality, more weights fine-tune better, and so does more text to count in."""
+        text = min(run.corpus_tokens, USUAL_CORPUS_TOKENS)
+        return self.learnt(run), math.log2(run.weights), math.log2(text)
+
     def quality(self, run: Point) -> float:
         ease = self.by_vocab_size * math.log2(run.vocab_size / USUAL_VOCAB_SIZE)
         ease += self.by_corpus_size * math.log2(min(1, run.corpus_tokens / USUAL_CORPUS_TOKENS))
@@ -88,7 +96,8 @@ class Law:
     constants: Constants
     spread: float
     """Half the range, for a plan that is like a scored run."""
-    points_per_quality: float
+    points_per_merit: tuple[float, ...]
+    """The mean few-shot score rises by these for a unit of each of `Constants.merits`."""
     most_weights: float
     """Of any run in the fit."""
     runs: tuple[ScoredRun, ...]
@@ -106,8 +115,9 @@ class Law:
 
     def points_gained(self, run: Point, instead: Point) -> float:
         """In the mean few-shot score."""
-        gain = self.constants.learnt(instead) - self.constants.learnt(run)
-        return self.points_per_quality * gain
+        merits = map(self.constants.merits, (run, instead))
+        terms = zip(self.points_per_merit, *merits, strict=True)
+        return sum(points * (after - before) for points, before, after in terms)
 
     def has_scored(self, weights: float) -> bool:
         return any(each.weights == weights for each in self.runs)

@@ -11,12 +11,13 @@ from electra.config.plan import Plan
 from electra.config.schema import AUTO_SIZE, PRETRAINING, Model
 from electra.config.units import format_amount as amount
 from electra.planning import costs
-from electra.planning.advice import shipped_sizes
+from electra.planning.advice import shipped_sizes, shortfall
 from electra.planning.estimate import Estimate, modelled_speeds
 from electra.planning.law import CHANCE, Point, Prediction, shipped_law
 
 OTHER_RECIPE_SPREAD = 0.06
 """The law's runs trained in one pass. With a generator of its own, a model detects less well."""
+FAR_DOUBLINGS = 3
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,16 @@ def alternatives(plan: Plan, expected: Estimate) -> Iterator[Alternative]:
     options = f"--corpus-tokens {wider.corpus_tokens:.0f} {budget(own.tokens, seconds)}"
     yield alternative("Twice the text", options, seconds, wider)
     sizes = dict(_other_sizes(plan, expected))
-    name = max(sizes, key=lambda each: law.constants.learnt(sizes[each]))
+    name = max(sizes, key=lambda each: law.points_gained(own, sizes[each]))
     options = budget(sizes[name].tokens, seconds, name)
     yield alternative(f"The size {name}", options, seconds, sizes[name])
 
 
 def _other_sizes(plan: Plan, expected: Estimate) -> Iterator[tuple[str, Point]]:
-    """The next size down and the next one up, each with the tokens that it sees in the time."""
+    """The next size down and the next one up, each with the tokens that it sees in the time.
+
+    The law would favour ever more weights, so a size that `auto` would refuse is not offered.
+    """
     own, sizes = point_of(plan), shipped_sizes()
     below = [name for name, weights in sizes.items() if weights < own.weights]
     above = [name for name, weights in sizes.items() if weights > own.weights]
@@ -98,7 +102,10 @@ def _other_sizes(plan: Plan, expected: Estimate) -> Iterator[tuple[str, Point]]:
             modelled_speeds(each, expected.hardware)[0]
             for each in (plan, replace(plan, model=model))
         )
-        yield name, replace(own.longer(theirs / ours), weights=sizes[name])
+        point = replace(own.longer(theirs / ours), weights=sizes[name])
+        is_short = shortfall(sizes[name], plan.phases[0].corpus_tokens, point.tokens)
+        if not (is_short and below and name in above):
+            yield name, point
 
 
 def prediction_in_words(plan: Plan) -> str:
@@ -108,8 +115,9 @@ def prediction_in_words(plan: Plan) -> str:
     apart = [f"{amount(ratio)} × {name}" for name, ratio in ratios.items() if abs(ratio - 1) > 0.05]
     if not plan.recipe_settings.is_one_pass:
         apart.append("another recipe")
+    doubt = " So far away, its figures are guesses." * (own.doublings_from(run) > FAR_DOUBLINGS)
     return (
         f"Predicted quality {value:.3f}, likely {low:.3f} to {high:.3f}. The nearest scored run, "
         f"`{run.size}` on {amount(run.tokens)} tokens, has {run.quality:.3f}, and {run.few_shot} "
-        f"on the few-shot tasks. This plan has {', '.join(apart) or 'its size and budget'}."
+        f"on the few-shot tasks. This plan has {', '.join(apart) or 'its size and budget'}.{doubt}"
     )

@@ -16,9 +16,9 @@ from electra.config.schema import EMBEDDING
 from electra.config.units import format_amount, format_duration
 from electra.planning import costs, outlook
 from electra.planning.advice import size_advice
-from electra.planning.law import WORTH_POINTS
+from electra.planning.law import CHANCE_AUC, WORTH_POINTS
 from electra.reporting import scores as held_out
-from electra.reporting.scores import CHANCE_AUC, PLATEAU_GAIN, TRAINING_LOSS, Scores
+from electra.reporting.scores import PLATEAU_GAIN, TRAINING_LOSS, Scores
 from electra.reporting.snapshot import LEAST_POINTS, Snapshot, Table, label_of, points_noise
 
 LEARN, OVERFIT = "Did it learn?", "Is it overfitting?"

@@ -13,9 +13,6 @@ LOSS_SPREAD = 3.0
 """One masked token's loss, or a change in it, is assumed to deviate by this many nats."""
 PLATEAU_GAIN = 0.15
 """A generator that beats the unigram loss by less than this has learnt only token frequencies."""
-CHANCE_AUC = 0.6
-QUALITY_JITTER = 0.003
-"""On one sample, `quality` differs by this much between checkpoints that are equally good."""
 OVERFIT_GAP = 1.0
 """A gap this wide is overfitting. Held-out text that is merely harder explains half of it."""
 TRAINING_LOSS = "training_text_loss"

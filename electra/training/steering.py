@@ -6,7 +6,7 @@ from dataclasses import replace
 from data_prep.common.console import announce
 from electra.config.plan import Plan
 from electra.planning.fitting import ending_soon
-from electra.reporting.scores import CHANCE_AUC, QUALITY_JITTER
+from electra.planning.law import CHANCE_AUC, QUALITY_JITTER
 from electra.runs.best import read_best, write_best
 from electra.runs.dllog import History
 from electra.runs.folder import Run

@@ -89,5 +89,6 @@ def test_a_compilation_cache_that_fills_up_is_named(monkeypatch, capsys):
         message = "cache/xla_compile_cache__1.tmp; No space left on device [Op:square]"
         raise tf.errors.ResourceExhaustedError(None, None, message)
 
+    monkeypatch.setattr("electra.hub.runner.cuda.driver", lambda: True)
     monkeypatch.setattr("electra.hub.runner.start_tensorflow", fail)
     assert "cache/xla_compile_cache__1.tmp; No space left" in error_of("embed run river", capsys)

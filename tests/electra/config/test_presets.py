@@ -7,11 +7,11 @@ from electra.config import library
 from electra.config.presets import load_config
 
 
-def test_there_are_nvidias_twelve_and_our_seven(electra):
+def test_there_are_nvidias_twelve_and_our_eight(electra):
     status, out, _ = electra("presets")
     names = [line.split()[0] for line in out.splitlines()]
-    assert status == 0 and len(names) == 19
-    assert set(names[:7]) == {"auto", "demo", "tiny", "mini", "small", "base", "large"}
+    assert status == 0 and len(names) == 20
+    assert set(names[:8]) == {"auto", "demo", "tiny", "mini", "small", "medium", "base", "large"}
     assert [load_config(name).name for name in names] == names
     assert sorted(names) == library.names("preset")
 

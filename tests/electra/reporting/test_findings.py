@@ -74,20 +74,31 @@ def test_a_run_from_a_trained_model_is_judged_against_its_start(new_run):
         assert (found[LEARN].answer, found[OVERFIT].answer) == answers
 
 
+@pytest.fixture
+def expected(monkeypatch):
+    """What the law expects of twice the tokens. Of models as small as these, it is nothing."""
+    points = [0.7]
+    monkeypatch.setattr("electra.planning.outlook.points_from_doubling", lambda _: points[0])
+    return points
+
+
 @pytest.mark.parametrize("score", ["probe_auc", "quality"])
-def test_only_a_gain_beyond_the_noise_brings_advice_to_train_longer(new_run, score):
+def test_only_a_gain_beyond_the_noise_brings_advice_to_train_longer(new_run, score, expected):
     found, advice = curve(new_run("flat"), {score: 0.89}, {score: 0.9}, at_start={score: 0.5})
     assert found[RISING].answer == "Not clearly"
     assert "longer" not in advice and "extend" not in advice
     assert "longer" not in curve(new_run("once"), {score: 0.9})[1]
     _, advice = curve(new_run("rising"), {score: 0.8}, {score: 0.9})
-    assert "rose by 0.100 since step 50" in advice and "electra extend rising" in advice
+    assert "should gain 0.7 points" in advice and "electra extend rising" in advice
     _, advice = curve(new_run("overfits"), {score: 0.8}, {score: 0.9, "masked_lm_loss": 4.5})
     assert "longer" not in advice and "fewer epochs" in advice
+    expected[0] = 0.1
+    found, advice = curve(new_run("not worth it"), {score: 0.8}, {score: 0.9})
+    assert found[RISING].answer == "Barely" and "longer" not in advice
 
 
 @pytest.mark.parametrize(("after", "answer"), [(5.03, "Yes"), (4.08, "No"), (3.0, "No")])
-def test_forgetting_is_part_of_the_verdict(new_run, after, answer):
+def test_forgetting_is_part_of_the_verdict(new_run, after, answer, expected):
     writer = new_run().replan(eval_sets=[{"name": "wiki", "folder": "/wiki", "fingerprint": ""}])
     key = "wiki/masked_lm_loss"
     found, advice = curve(writer, {"probe_auc": 0.7, key: 4.0}, {key: after}, at_start={key: 4.0})
@@ -131,7 +142,7 @@ def test_a_run_that_did_harm_says_that_it_exports_the_first_weights(new_run):
 
 def test_a_new_head_earns_no_credit(new_run):
     assert "longer" not in adapted(new_run("detector"), (5.0, 4.0, 4.0))[1]
-    assert "fell by 0.500 since step 50" in adapted(new_run("own"), (5.0, 4.5, 4.0))[1]
+    assert "gain up to 0.500 again" in adapted(new_run("own"), (5.0, 4.5, 4.0))[1]
     writer = new_run("both")
     found, advice = adapted(writer, (7.0, 5.0, 4.0), (7.0, 5.0), ("generator", "discriminator"))
     assert found[LEARN].answer == "Unknown" and FORGET not in found and "longer" not in advice
