@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+from electra.planning.law import CHANCE_AUC
+
 Scores = Mapping[str, float]
 
 MASK_PROB = 0.15
