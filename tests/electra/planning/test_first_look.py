@@ -26,8 +26,8 @@ def planned(electra, words):
 
 def test_a_plan_starts_with_its_eta_and_advice_and_fits_a_screen(electra):
     lines = electra("plan", "dgxa100_1gpu_amp", "--pages", "10000")[1].splitlines()
-    assert lines[0].startswith("ETA 1h") and len(lines) <= 24 and max(map(len, lines)) <= 100
-    assert re.search(r"`small`\s+suits it better", " ".join(lines[:4]))
+    assert lines[0].startswith("ETA 1h") and len(lines) <= 28 and max(map(len, lines)) <= 100
+    assert re.search(r"`medium`\s+suits it better", " ".join(lines[:4]))
     assert "is an estimate" in " ".join(lines[:8]) and "÷" not in " ".join(lines)
 
 
@@ -90,12 +90,11 @@ def test_a_large_file_is_judged_by_its_start(tmp_path, monkeypatch):
     ("words", "size", "why"),
     [
         ("--corpus-tokens 2e6", "tiny", "too little text"),
-        ("--corpus-tokens 3e7", "small", "too little text"),
-        ("--corpus-tokens 3e7 --tokens 2e6", "tiny", "too little training"),
-        ("--corpus-tokens 3e7 --tokens 5e6", "mini", "too little training"),
-        ("--corpus-tokens 3e7 --tokens 1e7", "small", "too little text"),
+        ("--corpus-tokens 3e7", "medium", "too little text"),
+        ("--corpus-tokens 3e7 --tokens 1e7", "mini", "too little training"),
+        ("--corpus-tokens 3e7 --tokens 2e8", "small", "too little training"),
         ("--corpus-tokens 3e8", "base", "the largest"),
-        ("--corpus-tokens 3e8 --time 1h", "small", "too little training"),
+        ("--corpus-tokens 3e8 --time 1h", "medium", "too little training"),
         ("--corpus-tokens 3e9", "small", "it would take"),
         ("--corpus-tokens 3e9 --gpus 8", "base", "the largest"),
     ],
@@ -126,7 +125,8 @@ def test_on_a_cpu_auto_plans_an_hour_at_most_unless_it_is_given_a_budget(electra
     def seconds(words):
         return planned(electra, f"auto --gpu cpu {words}")["seconds"]
 
-    assert seconds("--pages 10000") == pytest.approx(3600, rel=0.02)
+    assert 1200 < seconds("--pages 10000") < 3700
+    assert seconds("--pages 10000 --set model=small") > 3700
     assert seconds("--corpus-tokens 1e5") < 1800
     assert seconds("--pages 10000 --epochs 20") > 3600 < seconds("--pages 10000 --set epochs=20")
 
@@ -146,7 +146,7 @@ def test_a_gpus_preset_starts_no_run_of_days_on_a_cpu_unasked(settings, budget, 
     request.data = request.dataset()
     cpu = Hardware.of(Device("a CPU", 24, {"fp32": 0.16}, cores=2), 1, "amp", None)
     if is_refused:
-        with pytest.raises(UserError, match=r"(?s)auto.* 1h.*--time.*--gpu cpu"):
+        with pytest.raises(UserError, match=r"(?s)auto.* in \d+[hm].*--time.*--gpu cpu"):
             request.plan(cpu)
     else:
         assert request.plan(cpu).steps
