@@ -47,6 +47,10 @@ class Vocabulary:
     def __post_init__(self) -> None:
         object.__setattr__(self, "rules", self.rules.for_case(self.cased))
 
+    def __hash__(self) -> int:
+        """Each prediction looks up its tokenizer by this, so it does not read every token."""
+        return hash((len(self.tokens), self.cased))
+
     @classmethod
     def read(cls, path: Path, cased: bool, rules: Rules = BERT_RULES) -> "Vocabulary":
         with path.open("rb") as file:

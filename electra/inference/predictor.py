@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate, chain, compress, islice, repeat
 from operator import not_
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -310,17 +311,20 @@ def _spans(
     text: str, places: Sequence[tuple[int, int]], tags: Tags, task: FinetuneConfig
 ) -> list[Span]:
     spans, units = [], entities_in if finds_entities(task) else single_words
-    for label, first, stop in units([task.labels[n] for n in tags.classes]):
+    probabilities = tags.probabilities.tolist()
+    for label, first, stop in units([task.labels[n] for n in tags.classes.tolist()]):
         start, end = places[first][0], places[stop - 1][1]
-        probability = float(tags.probabilities[first:stop].mean())
-        spans.append(Span(label, text[start:end], start, end, probability))
+        spans.append(Span(label, text[start:end], start, end, fmean(probabilities[first:stop])))
     return spans
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    return np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), -1, keepdims=True))
+    odds = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
+    return odds / odds.sum(-1, keepdims=True)
 
 
 def _likeliest(probabilities: np.ndarray, tokens: Sequence[str], top: int) -> list[Guess]:
-    order = np.argsort(-probabilities[: len(tokens)])
-    return [Guess(tokens[n], float(probabilities[n])) for n in order[:top]]
+    best = np.argpartition(-probabilities[: len(tokens)], min(top, len(tokens) - 1))[:top]
+    return [
+        Guess(tokens[n], float(probabilities[n])) for n in best[np.argsort(-probabilities[best])]
+    ]

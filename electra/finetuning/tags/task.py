@@ -187,8 +187,9 @@ def split_into_words(
 ) -> Iterator[tuple[Words, list[tuple[int, int]]]]:
     """Each text's words as the tokenizer parts them, and the characters that each covers."""
     for ids, starts, stops in map(locating_tokenizer(vocabulary), texts):
-        edges = list(pairwise([*np.flatnonzero(~vocabulary.continues_word[ids]), len(ids)]))
-        yield [ids[a:b] for a, b in edges], [(int(starts[a]), int(stops[b - 1])) for a, b in edges]
+        edges = np.append(np.flatnonzero(~vocabulary.continues_word[ids]), len(ids))
+        places = zip(starts[edges[:-1]].tolist(), stops[edges[1:] - 1].tolist(), strict=True)
+        yield [ids[a:b] for a, b in pairwise(edges.tolist())], list(places)
 
 
 def _spans(offsets: np.ndarray, room: int) -> Iterator[tuple[int, int]]:
