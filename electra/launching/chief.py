@@ -16,7 +16,6 @@ from electra.launching import reproducing
 from electra.model.init import Arrays
 from electra.planning import display
 from electra.planning.estimate import Estimate, estimate, plan_warnings
-from electra.planning.law import QUALITY_JITTER
 from electra.reporting.page import write_report
 from electra.reporting.snapshot import Snapshot
 from electra.reporting.status import conclusion
@@ -26,6 +25,7 @@ from electra.runs.logs import Logs
 from electra.runtime import startup
 from electra.training.build import scored_alone
 from electra.training.request import TrainRequest
+from electra.training.steering import margin_of_peak
 from electra.training.trainer import Diverged, Trainer
 
 
@@ -158,8 +158,8 @@ class Chief:
         best = read_best(self.run.best)
         if not (best and trainer.plan.keeps_peak):
             return best
-        # In a tie the last weights win, since only they have had the decay and the long sequences.
-        if best.scores["quality"] <= last.get("quality", 1.0) + QUALITY_JITTER:
+        margin = margin_of_peak(trainer.plan, best.checkpoint.progress.step)
+        if best.scores["quality"] <= last.get("quality", 1.0) + margin:
             self.run.best.clear()
             return None
         announce(

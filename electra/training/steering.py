@@ -15,6 +15,8 @@ from electra.training.trainer import Callback, Step, Trainer
 FEWEST_POINTS = 2
 """Each half of the run so far needs this many, so that one unlucky score ends nothing."""
 FEWEST_TOKENS_SCORED = 2_048
+LONG_SEQUENCES_WORTH = 0.01
+"""`quality` is of short sequences, so it shows what phase 2 costs and not what it gains."""
 
 
 class Steering(Callback):
@@ -43,6 +45,12 @@ class Steering(Callback):
         if plan.reasons != self._trainer.plan.reasons:
             announce(plan.reasons[-1])
         self._trainer.plan = plan
+
+
+def margin_of_peak(plan: Plan, step: int) -> float:
+    """By how much the quality at `step` must beat the last, for its weights to be exported."""
+    lacks_phase_2 = step <= plan.phases[0].steps < plan.steps
+    return LONG_SEQUENCES_WORTH if lacks_phase_2 else QUALITY_JITTER
 
 
 def ending_where_level(plan: Plan, curve: Mapping[int, float]) -> Plan:

@@ -56,6 +56,12 @@ def test_a_level_run_decays_keeps_its_share_of_phase_2_and_never_moves_its_end_a
     assert ending_where_level(given := replace(PLAN, ends_when_level=False), level) == given
 
 
+def test_a_slight_dip_in_phase_2_does_not_cost_the_export_its_long_sequences():
+    end, dip = PLAN.phases[0].steps, 0.004
+    assert steering.margin_of_peak(PLAN, end) > dip > steering.margin_of_peak(PLAN, end + 1)
+    assert steering.margin_of_peak(PLAN.with_steps([end, 0]), end // 2) < dip
+
+
 def test_a_run_whose_quality_falls_ends_early_exports_its_peak_and_resumes_exactly(
     electra, shards, workdir, monkeypatch
 ):
