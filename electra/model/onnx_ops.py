@@ -64,7 +64,7 @@ class OnnxOps:
     def dropout_add_norm(
         self, product: Value, bias: np.ndarray, residual: Value, *norm: np.ndarray, **_: Any
     ) -> Value:
-        inputs = product, residual, *norm, bias
+        inputs: list[Value | np.ndarray] = [product, residual, *norm, bias]
         return self._node(
             "SkipLayerNormalization", *inputs, epsilon=LAYER_NORM_EPSILON, domain=FUSED
         )
