@@ -19,7 +19,6 @@ import random
 import resource
 import subprocess
 import sys
-import time
 from functools import cached_property
 from pathlib import Path
 from statistics import mean, stdev
@@ -27,14 +26,12 @@ from statistics import mean, stdev
 import pyarrow.parquet
 import torch
 import transformers
+from masked_lm_peer import train_masked_lm
 from transfer_score import Task, fine_tune
 
 import electra
-from electra.data.dataset import Location
-from electra.data.mixture import open_dataset
 
 TAGGED_SENTENCES, LABELLED_TEXTS = 500, 1_000
-BATCH_TOKENS = 2_048
 SEQ_LEN = 64
 
 Rows = list[dict]
@@ -118,23 +115,12 @@ class Domain:
         return out
 
     def by_transformers(self, seconds: float) -> Path:
-        """As run_mlm.py trains, on the same sequences. The schedule follows the clock."""
         if (out := self.folder / f"transformers-{seconds:.0f}-{self.args.peer_rate:g}").exists():
             return out
         torch.manual_seed(0)
-        model = transformers.AutoModelForMaskedLM.from_pretrained(self.args.model).train()
-        collate = transformers.DataCollatorForLanguageModeling(self.tokenizer)
-        optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.01, fused=True)
-        rows = open_dataset(Location((self.own_shards,))).train_rows(SEQ_LEN, 0)
-        batch, step, start = BATCH_TOKENS // SEQ_LEN, 0, time.process_time()
-        while (done := (time.process_time() - start) / seconds) < 1:
-            optimizer.param_groups[0]["lr"] = self.args.peer_rate * min(done / 0.06, 1 - done)
-            model(**collate(rows.read(step * batch, batch).tolist())).loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            step += 1
-        print(f"Transformers trained on {step * BATCH_TOKENS:,} tokens.", file=sys.stderr)
+        model = transformers.AutoModelForMaskedLM.from_pretrained(self.args.model)
+        how = self.tokenizer, self.own_shards, SEQ_LEN, seconds, self.args.peer_rate
+        print(train_masked_lm(model, *how), file=sys.stderr)
         model.save_pretrained(out)
         return out
 

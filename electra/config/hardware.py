@@ -15,6 +15,8 @@ RUNTIME_BYTES = 1e9
 """What a process takes of the host's memory before it holds a model."""
 CORE_TFLOPS = {"fp32": 0.08, "bf16": 0.3}
 """Round figures for one server core. They serve only until a step has been timed."""
+DOUBLE_WIDTH_CORES = ({"avx512_bf16", "avx512_vp2intersect"}, {"amx_bf16"})
+"""These flags mark Zen 5 and recent Xeons, which finish two 512-bit products in each cycle."""
 
 
 @dataclass(frozen=True)
@@ -115,11 +117,12 @@ def this_cpu(workers: int = 1) -> Device:
     with suppress(OSError):
         flags = set(Path("/proc/cpuinfo").read_text().split())
     native = ["fp32", "bf16"] if flags & {"avx512_bf16", "amx_bf16"} else ["fp32"]
+    width = 2 if any(marks <= flags for marks in DOUBLE_WIDTH_CORES) else 1
     return Device(
         name=f"this CPU ({cores} {'core' if cores == 1 else 'cores'})",
         # All of it rather than what is free, so that a resume picks the same micro-batch.
         memory_gb=usable_memory() / 1e9 / workers,
-        tflops={precision: cores * CORE_TFLOPS[precision] for precision in native},
+        tflops={precision: cores * width * CORE_TFLOPS[precision] for precision in native},
         cores=cores,
         peak_is_known=False,
     )

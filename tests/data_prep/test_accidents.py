@@ -27,6 +27,8 @@ def test_a_killed_extract_leaves_nothing_once_it_is_run_again(number):
         while not hidden() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(number)
+        # Python handles a signal that comes just before a read only once that read returns.
+        process.stdin.close()
         assert process.wait(60) == -number
     assert len(hidden()) == (number == signal.SIGKILL)
     assert data_prep("extract", save_text(["a"]), "--out", "x[1].jsonl") == 0

@@ -58,3 +58,22 @@ def test_the_tightest_limit_sizes_the_workers_and_the_device(name, workdir, monk
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
     assert (usable_cores(), usable_memory(), all_cores()) == (cores, gigabytes * GB, workers)
     assert (this_cpu().cores, this_cpu().memory_gb) == (cores, gigabytes * GB / 1e9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "width", "has_bfloat16"),
+    [
+        ("avx2", 1, False),
+        ("avx512f avx512_vp2intersect", 1, False),
+        ("avx512f avx512_bf16", 1, True),
+        ("avx512f avx512_bf16 avx512_vp2intersect", 2, True),
+        ("avx512f avx512_bf16 amx_bf16", 2, True),
+    ],
+    ids=["zen3", "tiger-lake", "zen4", "zen5", "sapphire-rapids"],
+)
+def test_a_cores_peak_follows_its_vector_units(flags, width, has_bfloat16, monkeypatch):
+    about_cpu = SimpleNamespace(read_text=lambda: f"flags\t: fpu {flags}\n")
+    monkeypatch.setattr("electra.config.hardware.Path", lambda _: about_cpu)
+    cpu = this_cpu()
+    assert cpu.tflops["fp32"] == pytest.approx(0.08 * width * cpu.cores)
+    assert ("bf16" in cpu.tflops) == has_bfloat16
