@@ -73,9 +73,7 @@ class Head(ABC):
     @classmethod
     def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
         """The `predictions` of a stored model for each example, in their order."""
-        # A head for spans chooses this many of a sequence's positions.
-        shortest = max(config.answering.n_best, config.answering.beam)
-        return runner.by_example(_Predictions(cls, config), examples, shortest)
+        return runner.by_example(Predictions(cls, config), examples)
 
     @classmethod
     def found_in(cls, model: Pretrained) -> FinetuneConfig | None:
@@ -126,9 +124,16 @@ class Head(ABC):
         flat = tf.reshape(places + self.length * tf.range(self.rows)[:, None], [-1])
         return tf.gather(self.hidden, flat)
 
+    def from_each_cls(self, by_token: tf.Tensor, count: int | tf.Tensor) -> tf.Tensor:
+        """The `[rows, length, n]` values of `count` tokens from each [CLS] on, end to end."""
+        places = (self.batch.cls_positions[..., None] + tf.range(count)) % self.length
+        return tf.reshape(tf.gather(by_token, places, batch_dims=1), [self.rows, self.slots, -1])
+
 
 @dataclass(frozen=True)
-class _Predictions:
+class Predictions:
+    """A head's `predictions`, as a value by which a runner finds its traced program."""
+
     head: type[Head]
     config: FinetuneConfig
 

@@ -70,10 +70,10 @@ class Runner:
                 number, start = numbers[row, slot], batch.cls_positions[row, slot]
                 yield number, outputs[row, start : start + examples.lengths[number]]
 
-    def by_example(self, head: ExampleHead, examples: Examples, shortest: int = 0) -> np.ndarray:
-        """The head's outputs for each example, in order. No sequence is under `shortest`."""
+    def by_example(self, head: ExampleHead, examples: Examples) -> np.ndarray:
+        """The head's outputs for each example, in order."""
         numbered, found = [], []
-        for numbers, batch in _micro_batches(examples, self._tokens, shortest):
+        for numbers, batch in _micro_batches(examples, self._tokens):
             if head not in self._programs:
                 self._programs[head] = self._traced(head, _any_sizes(batch))
             numbered.append(numbers[numbers != EMPTY])
@@ -103,9 +103,7 @@ class Runner:
         return Encoder(self._model.network, weights, self._dtype)
 
 
-def _micro_batches(
-    examples: Examples, tokens: int, shortest: int = 0
-) -> Iterator[tuple[np.ndarray, Packed]]:
+def _micro_batches(examples: Examples, tokens: int) -> Iterator[tuple[np.ndarray, Packed]]:
     """Yield the examples' numbers as `[sequences, slots]`, and those sequences.
 
     Examples of like length go together, longest first, and short ones share a sequence.
@@ -119,7 +117,7 @@ def _micro_batches(
         part = Examples(
             np.concatenate(ids), lengths, examples.first_lengths[chosen], examples.targets[chosen]
         )
-        packing = Packing(part, seq_len=max(int(lengths[0]), shortest))
+        packing = Packing(part, seq_len=int(lengths[0]))
         slots = packing.read(0, len(packing))
         numbers = np.where(slots == EMPTY, EMPTY, chosen[slots])
         yield numbers, packing.fill(slots, np.zeros(len(slots)))

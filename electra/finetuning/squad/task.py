@@ -1,8 +1,4 @@
-"""The span of a passage that answers a question: the heads, the windows, and SQuAD's scores.
-
-A head's outputs for a window are its no-answer score and then its best spans: first all their
-scores, then their first positions, and then their last ones.
-"""
+"""The span of a passage that answers a question: the heads, the windows, and SQuAD's scores."""
 
 from __future__ import annotations
 
@@ -29,16 +25,19 @@ from electra.data.examples import Examples, locating_tokenizer, tokenize
 from electra.data.packing import Packed
 from electra.finetuning.kind import PREDICTIONS, Labelled, Scored, TaskKind
 from electra.finetuning.squad.files import Question, read_questions
+from electra.finetuning.squad.spans import best_spans
 from electra.finetuning.tables import File
 from electra.finetuning.task import (
     TASK_KEY,
     FinetuneTask,
     Head,
     Outputs,
+    Predictions,
     cross_entropy,
     token_logits,
 )
 from electra.hub.pretrained import Pretrained
+from electra.hub.runner import Runner, States
 from electra.model.encoder import Encoder
 from electra.model.layout import Shapes, dense_shapes, norm_shapes
 from electra.runtime.loading import tf
@@ -86,31 +85,16 @@ class SpanHead(Head):
         return sum(cross_entropy(_only(self.own, logits), place) for logits, place in pairs) / 2
 
     def predictions(self) -> tf.Tensor:
-        starts, ends = self._logits()
-        null = tf.gather((starts + ends)[:, 0], self.batch.cls_positions, batch_dims=1)
-        best = self.best_starts(starts, self.config.answering.n_best)
-        return self.best_spans(null, *best, ends[:, :, None])
+        """From each example's [CLS] on, a token's start logit and then its end logit."""
+        by_token = tf.stack(self._logits(), -1)[:, 0]
+        return self.from_each_cls(by_token, self.config.seq_len)
 
-    def best_starts(self, scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-        return _top(_only(self.in_passage, scores), count)
-
-    def best_spans(
-        self, null: tf.Tensor, start_scores: tf.Tensor, starts: tf.Tensor, end_scores: tf.Tensor
-    ) -> tf.Tensor:
-        """`end_scores` is `[rows, slots, starts, length]`, or broadcasts to it."""
-        settings = self.config.answering
-        extent = tf.range(self.length) - starts[..., None]
-        is_span = (
-            self.in_passage[:, :, None] & (extent >= 0) & (extent < settings.max_answer_length)
-        )
-        sums = _only(is_span, start_scores[..., None] + end_scores)
-        sums = tf.reshape(sums, [self.rows, self.slots, -1])
-        scores, chosen = _top(sums, settings.n_best)
-        places = tf.gather(starts, chosen // self.length, batch_dims=2), chosen % self.length
-        positions = (
-            tf.cast(each - self.batch.cls_positions[..., None], tf.float32) for each in places
-        )
-        return tf.concat([null[..., None], scores, *positions], axis=2)
+    @classmethod
+    def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
+        found = np.zeros((examples.size, examples.lengths.max(), 2), np.float32)
+        for number, logits in runner.by_token(States(head=_span_logits), examples):
+            found[number, : len(logits)] = logits
+        return found.reshape(examples.size, -1)
 
     def token_scores(self, name: str, hidden: tf.Tensor) -> list[tf.Tensor]:
         """Each output of that dense layer, as `[rows, 1, length]`."""
@@ -151,10 +135,21 @@ class JointSpanHead(SpanHead):
         return span / 2 + NO_ANSWER_WEIGHT * self.config.answering.may_abstain * no_answer
 
     def predictions(self) -> tf.Tensor:
-        starts = self._starts()
-        scores, places = self.best_starts(starts, self.config.answering.beam)
-        ends = tf.stack([self._ends_after(each) for each in tf.unstack(places, axis=2)], axis=2)
-        return self.best_spans(self._no_answer(starts), scores, places, ends)
+        """A token has its score as a start, the no-answer logit, and one as each start's end."""
+        starts, beam = self._starts(), self.config.answering.beam
+        # A sequence may be shorter than the beam.
+        padding = [(0, 0), (0, 0), (0, beam)]
+        padded = tf.pad(_only(self.in_passage, starts), padding, constant_values=RULED_OUT)
+        places = tf.minimum(tf.math.top_k(padded, beam).indices, self.length - 1)
+        ends = map(self._ends_after, tf.unstack(places, beam, axis=2))
+        no_answer = tf.broadcast_to(self._no_answer(starts)[..., None], tf.shape(starts))
+        scores = tf.stack([starts, no_answer, *ends], -1)
+        by_token = tf.reduce_sum(tf.where(self.own[..., None], scores, 0.0), axis=1)
+        return self.from_each_cls(by_token, self.config.seq_len)
+
+    @classmethod
+    def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
+        return runner.by_example(Predictions(cls, config), examples)
 
     def _starts(self) -> tf.Tensor:
         return self._log_probs("joint_head.start", self.hidden)
@@ -188,9 +183,8 @@ class JointQuestionAnswering(FinetuneTask):
     head = JointSpanHead
 
 
-def _top(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """Where the length is not known, the caller has padded it to `count`."""
-    return tf.math.top_k(scores, min(count, scores.shape[-1] or count))
+def _span_logits(encoder: Encoder, hidden: tf.Tensor) -> tf.Tensor:
+    return encoder.dense("qa_outputs", hidden)
 
 
 def _only(allowed: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
@@ -199,8 +193,6 @@ def _only(allowed: tf.Tensor, scores: tf.Tensor) -> tf.Tensor:
 
 HEADS = ("span", "joint_span")
 CONTROL_TOKENS = 3
-NO_SPAN = -1e8
-"""A score below this marks a slot that found no span to fill it."""
 UNSPACED_SHARE = 0.2
 # The official scores ignore only ASCII punctuation and English articles.
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -278,31 +270,32 @@ class Windows:
         """Each question's reply, from the head's predictions for its windows."""
         spans: list[list[tuple[float, int, int]]] = [[] for _ in self.questions]
         nulls = np.full(len(self.questions), np.inf)
-        for (number, passage, shift), row in zip(self._windows, outputs, strict=True):
-            nulls[number] = min(nulls[number], row[0])
+        positions = map(range, self.examples.first_lengths, self.examples.lengths - 1)
+        for (number, passage, shift), row, own in zip(
+            self._windows, outputs, positions, strict=True
+        ):
+            no_answer, best = best_spans(row, own, self.task)
+            nulls[number] = min(nulls[number], no_answer)
             spans[number] += [
-                (score, passage.starts[int(first) + shift], passage.stops[int(last) + shift])
-                for score, first, last in row[1:].reshape(3, -1).T.tolist()
-                if score > NO_SPAN
+                (score, passage.starts[first + shift], passage.stops[last + shift])
+                for score, first, last in best
             ]
         return list(map(self._reply, self.questions, spans, nulls.tolist()))
 
     def _reply(self, question: Question, spans: list[tuple[float, int, int]], null: float) -> Reply:
-        from scipy.special import expit, softmax
-
         settings = self.task.answering
         best: dict[str, tuple[int, float]] = {}
         for score, start, stop in sorted(spans, reverse=True):
             if len(best) < settings.n_best:
                 best.setdefault(question.context[start:stop], (int(start), score))
         scores = np.array([score for _, score in best.values()])
-        shares = softmax(scores).tolist() if best else []
+        shares = np.exp(scores - np.logaddexp.reduce(scores)).tolist()
         n_best = [Candidate(t, *best[t], share) for t, share in zip(best, shares, strict=True)]
 
         # The joint head has a logit of its own for this. The plain one weighs [CLS] as a span.
         margin = null - (n_best[0].score if n_best and self.task.head == "span" else 0.0)
         if not n_best or (settings.may_abstain and margin > settings.null_threshold):
-            empty = Candidate("", None, null, float(expit(margin)))
+            empty = Candidate("", None, null, float(np.exp(-np.logaddexp(0, -margin))))
             return Reply(empty, [empty, *n_best], margin)
         return Reply(n_best[0], n_best, margin)
 

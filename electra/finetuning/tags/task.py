@@ -79,8 +79,7 @@ class TokenClassificationHead(Head):
         probabilities = tf.nn.softmax(self._logits())
         classes = tf.cast(tf.argmax(probabilities, -1), tf.float32)
         best = tf.stack([classes, tf.reduce_max(probabilities, -1)], -1)
-        places = (self.batch.cls_positions[..., None] + tf.range(self.length)) % self.length
-        return tf.reshape(tf.gather(best, places, batch_dims=1), [self.rows, self.slots, -1])
+        return self.from_each_cls(best, self.length)
 
     @classmethod
     def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:

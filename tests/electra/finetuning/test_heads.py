@@ -12,7 +12,8 @@ from electra.config.plan import Budget, FinetuneConfig, QAConfig
 from electra.data.examples import NO_TARGET, Examples
 from electra.data.packing import Packing
 from electra.finetuning.plan import fine_tuning_config, plan_fine_tuning, task_weights
-from electra.finetuning.task import FinetuneLoss, head_class, learnt_task, outputs_of
+from electra.finetuning.squad.spans import best_spans
+from electra.finetuning.task import FinetuneLoss, Predictions, head_class, learnt_task, outputs_of
 from electra.hub.export import export_networks
 from electra.hub.pretrained import open_model
 from electra.hub.runner import Runner
@@ -64,11 +65,13 @@ def check_loss(model, losses, loss, gradients):
         np.testing.assert_allclose(gradient, weight.grad, atol=2e-4)
 
 
-def check_best_span(row, scores, first):
+def check_best_spans(row, task, scores, first, no_answer):
     """`scores[start, end]` of one example, whose passage starts at `first`."""
     passage = range(first, len(scores) - 1)
-    best = max((scores[a, b].item(), a, b) for a in passage for b in passage if 0 <= b - a < 4)
-    assert row[1:].reshape(3, -1)[:, 0] == pytest.approx(best, abs=1e-4)
+    every = [(scores[a, b].item(), a, b) for a in passage for b in passage if 0 <= b - a < 4]
+    found = best_spans(row, passage, task)
+    np.testing.assert_allclose(found.best, sorted(every, reverse=True)[:30], atol=1e-4)
+    assert found.no_answer == pytest.approx(no_answer, abs=1e-4)
 
 
 @pytest.mark.parametrize("family", ["Electra", "Bert"])
@@ -129,10 +132,13 @@ def test_spans():
         first, last = torch.tensor(SPANS[n])[:, None]
         theirs = model(**inputs, start_positions=first, end_positions=last)
         scores = theirs.start_logits.T + theirs.end_logits
-        check_best_span(outputs[n], scores, examples.first_lengths[n])
-        assert outputs[n, 0] == pytest.approx(scores[0, 0].item(), abs=1e-4)
+        check_best_spans(outputs[n], task, scores, examples.first_lengths[n], scores[0, 0].item())
         losses.append(theirs.loss)
     check_loss(model, losses, loss, gradients)
+    # A run's own evaluation takes this other way to the same outputs.
+    traced = Runner(open_model("model")).by_example(Predictions(head_class("span"), task), examples)
+    for row, other, length in zip(outputs, traced, examples.lengths, strict=True):
+        np.testing.assert_allclose(row[: 2 * length], other[: 2 * length], atol=1e-4)
 
 
 @torch.no_grad()
@@ -157,8 +163,7 @@ def test_the_joint_head_follows_its_formula():
         scores = starts[:, None] + ends.log_softmax(1)
         pooled = dense("no_answer.dense", starts.exp() @ states, states[0]).tanh()
         null = dense("no_answer.out_proj", pooled).item()
-        check_best_span(outputs[n], scores, first)
-        assert outputs[n, 0] == pytest.approx(null, abs=1e-4)
+        check_best_spans(outputs[n], task, scores, first, null)
         no_answer_loss = np.logaddexp(0, null if SPANS[n, 0] else -null)
         expected += (no_answer_loss - scores[tuple(SPANS[n])].item()) / 2
     assert loss == pytest.approx(expected, rel=1e-5)

@@ -54,13 +54,14 @@ def test_an_answer_longer_than_any_window_is_counted():
     ],
 )
 def test_the_best_span_of_all_windows_wins(head, may_abstain, threshold, expected):
-    windows = windows_over(
-        150, 118, 120, head=head, may_abstain=may_abstain, null_threshold=threshold
-    )
-    first, last = windows.examples.targets[1]
-    # The no-answer score, two scores, two first positions and two last ones.
-    outputs = [[7, 4, -1e9, 14, 0, 15, 0], [3, 5, 1, first, first, last, first]]
-    (reply,) = windows.replies(np.array(outputs, np.float32))
+    settings = {"may_abstain": may_abstain, "null_threshold": threshold, "n_best": 3, "beam": 1}
+    windows = windows_over(150, 118, 120, head=head, **settings)
+    first, last = windows.examples.targets[1].astype(int)
+    starts, ends = np.full((2, 2, 128), -50.0)
+    starts[:, 0] = starts[0, 14] = starts[1, first] = 0
+    ends[0, [0, 15]], ends[1, [0, last, first]] = (7, 4), (3, 5, 1)
+    no_answer = [np.broadcast_to(ends[:, :1], ends.shape)] * (head == "joint_span")
+    (reply,) = windows.replies(np.stack([starts, *no_answer, ends], -1).reshape(2, -1))
     spans = [each for each in reply.n_best if each.text]
     assert reply.answer.text == expected
     assert [each.text for each in spans] == ["118 119 120", "0 1", "118"]
