@@ -18,6 +18,7 @@ from electra.runs.folder import Run
 
 MODULES_FILE = "modules.json"
 _ENCODER_FILE, _SETTINGS_FILE = "sentence_bert_config.json", "config_sentence_transformers.json"
+_WEIGHTLESS = (".Pooling", ".Normalize", ".Dropout")
 
 Step = Callable[[np.ndarray], np.ndarray]
 
@@ -82,14 +83,16 @@ def module_files(name: str) -> dict[str, Path]:
     if not (listing := _find(name, MODULES_FILE)):
         return {}
     try:
-        folders = [each["path"] for each in json.loads(listing.read_bytes())]
+        kinds = {each["path"]: str(each.get("type")) for each in json.loads(listing.read_bytes())}
         # A folder's name comes from a stranger's file, and an export writes under it.
-        inner = [folder for folder in folders if re.fullmatch(r"\w[\w.-]*", folder)]
+        inner = [folder for folder in kinds if re.fullmatch(r"\w[\w.-]*", folder)]
     except (KeyError, TypeError, ValueError):
         raise UserError(f"{listing} is damaged. Get a whole copy of the model.") from None
     wanted = [MODULES_FILE, _ENCODER_FILE, _SETTINGS_FILE]
     for folder in inner:
-        wanted += [f"{folder}/{file}" for file in ("config.json", *hub.WEIGHT_FILES)]
+        # Asking the Hub for a file that is not there takes a tenth of a second.
+        weights = () if kinds[folder].endswith(_WEIGHTLESS) else hub.WEIGHT_FILES
+        wanted += [f"{folder}/{file}" for file in ("config.json", *weights)]
     return {file: path for file in wanted if (path := _find(name, file))}
 
 

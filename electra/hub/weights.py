@@ -75,7 +75,7 @@ def _electras_name(name: str) -> str:
 
 
 def read_tensors(path: Path) -> Arrays:
-    import ml_dtypes  # noqa: F401  It gives NumPy bfloat16, and is slow to import.
+    import ml_dtypes  # noqa: F401  It gives NumPy bfloat16.
 
     try:
         return read_state_dict(path) if path.suffix == ".bin" else _read_safetensors(path)
