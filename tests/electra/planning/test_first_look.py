@@ -121,7 +121,10 @@ def test_auto_is_planned_for_this_machine(electra, monkeypatch, cards, device):
     assert device in planned(electra, "auto --pages 10000")["device"]
 
 
-def test_on_a_cpu_auto_plans_an_hour_at_most_unless_it_is_given_a_budget(electra):
+def test_on_a_cpu_auto_plans_an_hour_at_most_unless_it_is_given_a_budget(electra, monkeypatch):
+    two_cores = Device(name="a CPU", memory_gb=16, tflops={"fp32": 0.16}, cores=2)
+    monkeypatch.setattr("electra.config.hardware.this_cpu", lambda: two_cores)
+
     def seconds(words):
         return planned(electra, f"auto --gpu cpu {words}")["seconds"]
 
