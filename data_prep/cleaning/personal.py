@@ -15,19 +15,21 @@ _EMAIL = re.compile(
 _GAP = r"[ \xa0\u202f.\u2010-\u2013-]"
 _MANY_DIGITS = re.compile(r"[0-9][0-9 \xa0\u202f()./\u2010-\u2013-]{7,}[0-9]")
 """This finds the few places where the slower patterns are worth trying."""
-_BEFORE, _AFTER = r"(?<![0-9A-Za-z_+])(?<![0-9][.,/-])", r"(?![0-9A-Za-z_]|[.,:-][0-9])"
+# After a few digits, a comma or a slash is inside a decimal or a date. After four, it parts a list.
+_BEFORE = r"(?<![0-9A-Za-z_+])(?<![0-9][.-])(?:(?<![0-9][,/])|(?<=[0-9]{4}[,/]))"
+_AFTER = r"(?![0-9A-Za-z_]|[.:-][0-9])"
 _CARD = re.compile(
-    rf"{_BEFORE}(?=[2-6])(?:\d{{14,19}}|\d{{4}}({_GAP})(?:\d{{6}}\1\d{{4,5}}|\d{{4}}\1\d{{4}}\1\d{{4}}))"
-    + _AFTER,
+    rf"{_BEFORE}(?=[2-6])"
+    rf"(?:\d{{14,19}}|\d{{4}}({_GAP}\ ?)(?:\d{{6}}\1\d{{4,5}}|\d{{4}}\1\d{{4}}\1\d{{4}})){_AFTER}",
     re.ASCII,
 )
 _PHONE = re.compile(
     rf"""{_BEFORE}(?:
         \+[1-9](?:{_GAP}?\(?\d(?:\)|\ /\ ?|/)?){{7,14}}(?<=\d)  # It has a country's code.
-      | (?:1{_GAP}?)?(?:\([2-9]\d\d\){_GAP}?\d{{3}}{_GAP}|[2-9]\d\d({_GAP})\d{{3}}\1)\d{{4}}
+      | (?:1{_GAP}?)?(?:\([2-9]\d\d\){_GAP}?\d{{3}}{_GAP}|[2-9]\d\d({_GAP})\d{{3}}(?:\1|-))\d{{4}}
       | (?!\d\d[./-]\d\d[./-]\d{{4}}\b)  # A national number starts with 0, as a date may.
         (?:\(0[1-9]\d{{0,3}}\){_GAP}?|0[1-9]\d{{0,3}}(?:{_GAP}|/))\d(?:{_GAP}?\d){{5,8}}
-    ){_AFTER}""",
+    )(?:(?=x\d)|{_AFTER})  # An extension may follow.""",
     re.ASCII | re.VERBOSE,
 )
 _FEWEST_PHONE_DIGITS = 9

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from email.message import Message
 from functools import cache
+from html import unescape
 from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -28,10 +29,17 @@ _BLOCKS = "p|div|h[1-6]|[uod]l|li|d[dt]|table|t[rdh]|blockquote|pre|section|arti
 _INLINE = "a|b|i|u|em|strong|span|font|code|su[bp]|small|script|style"
 _SURE_TAG = re.compile(rf'(?i)</(?:{_BLOCKS}|{_INLINE})>|<br ?/?>|<(?:p|div|img) \w+="|\A<p>')
 _STARTS_AS_HTML = re.compile(rf"(?i)\s*+<(?:{_BLOCKS})[\s>]")
-_BARE = re.compile(r"<([A-Za-z][^<>\s]*+)>")
+_ESCAPED_HTML = re.compile(rf"(?i)\s*+&lt;(?:{_BLOCKS})(?:\s|&gt;)")
+_KNOWN = re.compile(rf"(?i){_BLOCKS}|{_INLINE}|[bh]r|wbr|img|thead|tbody|center")
+_RAW_TEXT = re.compile(r"(?i)script|style|title|textarea|xmp|iframe|noscript|plaintext")
+"""Unless such an element is closed, it takes in all that follows."""
+_OPENING = re.compile(
+    r'<(?![!?]|/[A-Za-z][\w:-]*+\s*+>)(?:([A-Za-z][\w:-]*+)((?:[\s/](?:="[^"]{0,300}+"|[^<>])*+)?)>)?'
+)
 _LINE_END = re.compile(r"(<[A-Za-z/][^<>]*+>)|\n")
 _NESTING = re.compile(r"(?i)<(/?)(?!(?:br|hr|img|input|link|meta|p|li|t[rdh]|option|d[dt])\b)[a-z]")
 _FRAME = ["title", "nav", "aside", "footer", "header:has(a):not(main *, article *)"]
+_NOTES = ":is(main, article) aside:not(:has(a))"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 
 
@@ -129,6 +137,9 @@ def _record(record: Any, content: bytes) -> _Record | str:
 
 def cell_text(cell: str, source: str, stats: Stats) -> str:
     """A cell's text without its HTML. Code that only mentions some tags stays as it is."""
+    length = len(cell)
+    if _ESCAPED_HTML.match(cell) and _SURE_TAG.search(html := unescape(cell)):
+        cell = html  # Some help desks export it so.
     if "<" not in cell or not _SURE_TAG.search(cell):
         return cell
     is_page, is_html = _PAGE_TEXT.match(cell), _STARTS_AS_HTML.match(cell)
@@ -137,17 +148,25 @@ def cell_text(cell: str, source: str, stats: Stats) -> str:
     _require(f"{source} has HTML in its cells", "keep the tags with --non-prose keep")
     if is_page:
         return _page("", cell, stats).text
-    if is_html:
-        return _extracted(cell, len(cell), stats)
+    marked = _only_tags(cell)
+    if not is_html:  # In plain text with a few tags, a line break counts.
+        marked = _LINE_END.sub(lambda found: found[1] or "<br>", marked)
+    return _extracted(marked, length, stats)
 
-    def escaped(tag: re.Match[str]) -> str:
-        is_tag = _SURE_TAG.match(tag[0]) or _SURE_TAG.match(f"</{tag[1]}>") or tag[1][-1] == "/"
-        return tag[0] if is_tag or tag[1] in closed else f"&lt;{tag[1]}&gt;"
 
-    # In plain text with a few tags, a line break counts, and <ann@example.org> is no tag.
-    closed = {"hr", *re.findall(r"</(\w+)>", cell)}
-    marked = _LINE_END.sub(lambda found: found[1] or "<br>", _BARE.sub(escaped, cell))
-    return _extracted(marked, len(cell), stats)
+def _only_tags(cell: str) -> str:
+    """People write a<b or <ann@example.org> among tags, so each < that opens none is escaped."""
+    closed = {name.lower() for name in re.findall(r"</([\w:-]++)", cell)}
+
+    def escaped(found: re.Match[str]) -> str:
+        name, rest = found.groups("")
+        has_form = (
+            "=" in rest or rest.endswith("/") or (_KNOWN.fullmatch(name) and not rest.strip())
+        )
+        is_tag = name.lower() in closed or (has_form and not _RAW_TEXT.fullmatch(name))
+        return found[0] if is_tag else found[0].replace("<", "&lt;")
+
+    return _OPENING.sub(escaped, cell)
 
 
 def _page(name: str, page: str, stats: Stats) -> Document:
@@ -155,19 +174,36 @@ def _page(name: str, page: str, stats: Stats) -> Document:
 
     title = " ".join((HTMLTree.parse(page[:8192]).title or "").split())
     # The extractor takes any list within four levels of the body for a menu.
-    text = _extracted("<div>" * 4 + page, len(page), stats, main_content=True, skip_elements=_FRAME)
+    text = _extracted("<div>" * 4 + page, len(page), stats, is_page=True)
     return Document(name, title, text)
 
 
-def _extracted(html: str, length: int, stats: Stats, **options: Any) -> str:
+def _mark_as_content(tree: Any) -> None:
+    """The extractor takes these for a page's frame, though in its main part they are text."""
+    # A manual's sections get their ids from their headings, such as "search" and "navigation".
+    for section in tree.document.query_selector_all("section[id], div.section[id]"):
+        if section.query_selector("h1, h2, h3, h4, h5, h6") and not section.query_selector("form"):
+            section.delattr("id")
+    for note in tree.document.query_selector_all(_NOTES):
+        note.parent.insert_before(block := tree.create_element("div"), note)
+        for child in note.child_nodes:
+            block.append_child(note.remove_child(child))
+
+
+def _extracted(html: str, length: int, stats: Stats, is_page: bool = False) -> str:
     from resiliparse.extract.html2text import extract_plain_text
+    from resiliparse.parse.html import HTMLTree
 
     depths = accumulate(-1 if is_end else 1 for is_end in _NESTING.findall(html))
     if max(depths, default=0) > MAX_DEPTH:
         stats.dropped_characters[f"HTML nested over {MAX_DEPTH:,} deep"] += length
         return ""
     whole = html.encode(errors="ignore").decode()  # JSON can spell half a character.
-    text = _tidy(extract_plain_text(whole, list_bullets=False, alt_texts=False, **options))
+    tree = HTMLTree.parse(whole)
+    if is_page:
+        _mark_as_content(tree)
+    options = {"main_content": True, "skip_elements": _FRAME} if is_page else {}
+    text = _tidy(extract_plain_text(tree, list_bullets=False, alt_texts=False, **options))
     stats.dropped_characters["HTML and what frames a page"] += max(0, length - len(text))
     return text
 

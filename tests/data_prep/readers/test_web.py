@@ -36,6 +36,16 @@ def test_a_page_gives_its_main_text(name, charset):
     assert extract(save(page(charset), name)) == [{"id": name, "title": "The ferry", "text": TEXT}]
 
 
+def test_sections_and_notes_of_the_main_part_are_text_whatever_their_names():
+    parts = [
+        '<section id="search"><h2>Search</h2><p>Type a number.</p></section>',
+        '<aside class="warning"><p>Never open it.</p></aside>',
+        '<aside><a href="/b">Related pages</a></aside>',
+    ]
+    html = f"<html><body><main>{''.join(parts)}</main><aside>Offers</aside></body></html>"
+    assert texts(save(html.encode(), "a.html")) == ["Search\nType a number.\nNever open it."]
+
+
 def test_a_page_under_a_dumps_name_is_a_failed_download(capsys):
     assert "is HTML, and not prose" in refusal(capsys, save(page(), "enwiki.xml.bz2"))
 
@@ -53,6 +63,14 @@ CELLS = {
         "Fine.\nAsk <ann@example.org>\nfor a List<String> & go."
     ),
     page().decode(): TEXT,
+    "Hi,<br>if a<b then it stops.": "Hi,\nif a<b then it stops.",
+    "I put <script> in the box.<br>It broke.": "I put <script> in the box.\nIt broke.",
+    '<p>Ask <ann@example.org> for <a title="a < b">the <user name></a>.<!-- no --></p>': (
+        "Ask <ann@example.org> for the <user name>."
+    ),
+    "<div>Hi<script>if (a<b) go()</script><o:p></o:p></div>": "Hi",
+    "Tom &amp; Jerry&#39;s ?a=1&copy=2": None,
+    "&lt;p&gt;Escaped &amp;amp; whole.&lt;/p&gt;": "Escaped & whole.",
     "If a <b and c> d, use <your name>.": None,
     'html = "<b>" + name + "</b>"\nprint(html)': None,
 }
