@@ -117,7 +117,8 @@ def plan(
 ) -> Plan:
     """Work out the steps, batch sizes, learning rates and ETA from the size of the corpus.
 
-    With no budget, it plans the preset's epochs. Only --measure loads TensorFlow.
+    With no budget, it plans the preset's epochs, or as many of them as pay.
+    Only --measure loads TensorFlow.
     """
     given = dict(locals())
     unbuilt = unbuilt_corpus(corpus_tokens, pages, wiki, given["data"] or ())

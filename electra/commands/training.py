@@ -56,7 +56,7 @@ def pretrain(
 ) -> Run:
     """Plan, train every phase and export. The same command resumes.
 
-    With no budget, it trains for the preset's epochs.
+    With no budget, it trains for the preset's epochs, or for as many of them as pay.
     """
     given = dict(locals())
     return trained(plan_request(given["preset"], given))

@@ -81,8 +81,6 @@ def _doubts(phase: PhasePlan, plan: Plan, config: Config) -> Iterator[str]:
 CORPUS_TOKENS_PER_WEIGHT = 1.0
 TOKENS_SEEN_PER_WEIGHT = 20.0
 """For sizes past the law's. With fewer, a smaller model does better (Hoffmann et al., 2022)."""
-LONGEST_UNASKED_SECONDS = 48 * 3600
-"""`auto` chooses no size that takes longer, unless the user set the budget."""
 
 
 def shipped_sizes() -> dict[str, int]:
@@ -94,7 +92,7 @@ def shipped_sizes() -> dict[str, int]:
     return dict(sorted(sizes.items(), key=lambda item: item[1]))
 
 
-def shortfall(weights: int, corpus_tokens: int, tokens_seen: float) -> str | None:
+def shortfall(weights: float, corpus_tokens: float, tokens_seen: float) -> str | None:
     """Say why a model with so many `weights` in its layers is too large, or return None."""
     layers = f"layers with {amount(weights)} weights"
     if corpus_tokens < (needed := CORPUS_TOKENS_PER_WEIGHT * weights):
@@ -112,13 +110,18 @@ def shortfall(weights: int, corpus_tokens: int, tokens_seen: float) -> str | Non
     return None
 
 
+def suited_size(corpus_tokens: float, tokens_seen: float) -> str:
+    """The largest size that has enough text and training, or else the smallest."""
+    sizes = shipped_sizes()
+    suited = [name for name, n in sizes.items() if not shortfall(n, corpus_tokens, tokens_seen)]
+    return suited[-1] if suited else next(iter(sizes))
+
+
 def size_advice(weights: int, corpus_tokens: int, tokens_seen: float) -> str | None:
     if not (problem := shortfall(weights, corpus_tokens, tokens_seen)):
         return None
-    sizes = shipped_sizes()
-    suited = [name for name, n in sizes.items() if not shortfall(n, corpus_tokens, tokens_seen)]
-    size = suited[-1] if suited else next(iter(sizes))
-    if sizes[size] < weights:
+    size = suited_size(corpus_tokens, tokens_seen)
+    if shipped_sizes()[size] < weights:
         return f"{problem}: `{size}` suits it better."
     is_short_of_text = corpus_tokens < CORPUS_TOKENS_PER_WEIGHT * weights
     return f"{problem}: add more text." if is_short_of_text else None

@@ -133,7 +133,7 @@ def alternatives_table(alternatives: Sequence[Mapping[str, Any]]) -> list[list[s
         ]
         for each in alternatives
     ]
-    return [["instead", "few-shot", "ETA", "options"], *rows] if rows else []
+    return [["instead", "few-shot", "ETA", "options, in place of yours"], *rows] if rows else []
 
 
 def plan_with_eta(plan: Plan, expected: Estimate, explain: bool = False) -> str:

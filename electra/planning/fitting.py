@@ -15,8 +15,8 @@ from electra.planning.estimate import Estimate, estimate
 from electra.planning.law import WORTH_POINTS, shipped_law
 from electra.planning.planner import plan_budget
 
-LONGEST_UNASKED_CPU_SECONDS = 3600.0
-"""Given no budget, `auto` plans no more than this on a CPU."""
+UNASKED_CPU_HOURS, UNASKED_GPU_HOURS = 1, 48
+"""Given no budget, `auto` plans no more than this."""
 FINAL_DECAY_SHARE = 0.1
 """A run that is told to finish decays its learning rate over this share of its phase so far."""
 
@@ -55,7 +55,7 @@ def _plan_while_it_pays(config: Config, corpus: CorpusStats) -> Plan:
         return plan if plan.recipe == "reference" else _with_reason(plan, reason)
     reason = (
         f"The run ends after {counted(short.epochs, 'epoch')}, and not the preset's {epochs}: "
-        f"twice as many would gain under {WORTH_POINTS} points on the few-shot tasks."
+        f"twice as many would gain at most {WORTH_POINTS} points on the few-shot tasks."
     )
     return _with_reason(short, reason) if share < 1 else plan
 
@@ -75,8 +75,7 @@ def _plan_best_size(
         sized = with_size(config, name)
         try:
             candidate = _plan_size(sized, corpus, budget, hardware)
-            problem = _objection(candidate, sized, hardware, is_open_ended(config, budget))
-            problem = problem or _no_better(candidate, plan)
+            problem = _shortfall(candidate) or _no_better(candidate, plan)
         except costs.DoesNotFit:
             problem = f"it does not fit in the memory of {hardware}"
         if problem:
@@ -87,37 +86,34 @@ def _plan_best_size(
 
 
 def is_open_ended(config: Config, budget: Budget | None) -> bool:
-    """Whether the user left the length of the run to the preset."""
-    return not budget and not any(key.endswith((".steps", ".passes")) for key in config.asked)
+    """Whether the user left the run's length to the preset. Leaving a phase out sets no length."""
+    lengths = (n for key, n in config.asked.items() if key.endswith((".steps", ".passes")))
+    return not budget and not any(lengths)
 
 
 def _plan_size(
     config: Config, corpus: CorpusStats, budget: Budget | None, hardware: Hardware
 ) -> Plan:
-    plan = plan_run(config, corpus, budget, hardware)
-    if not (hardware.device.is_cpu and is_open_ended(config, budget)):
+    plan, is_cpu = plan_run(config, corpus, budget, hardware), hardware.device.is_cpu
+    if not is_open_ended(config, budget):
         return plan
-    if (seconds := estimate(plan, config, hardware).seconds(plan)) <= LONGEST_UNASKED_CPU_SECONDS:
+    limit = 3600.0 * (UNASKED_CPU_HOURS if is_cpu else UNASKED_GPU_HOURS)
+    if (seconds := estimate(plan, config, hardware).seconds(plan)) <= limit:
         return plan
-    epochs = counted(plan.epochs, "epoch")
+    most = "an hour on a CPU" if is_cpu else f"{UNASKED_GPU_HOURS} hours on a GPU"
     reason = (
-        f"Given no budget, `auto` plans an hour on a CPU, where {epochs} would take "
+        f"Given no budget, `auto` plans {most}, where {counted(plan.epochs, 'epoch')} would take "
         f"{format_duration(seconds)}. --time gives it longer."
     )
-    plan = plan_run(config, corpus, Budget("time", LONGEST_UNASKED_CPU_SECONDS), hardware)
-    return _with_reason(plan, reason)
+    return _with_reason(plan_run(config, corpus, Budget("time", limit), hardware), reason)
 
 
-def _objection(plan: Plan, config: Config, hardware: Hardware, is_unasked: bool) -> str | None:
-    weights = costs.encoder_weights(plan.model)
-    if problem := advice.shortfall(weights, plan.phases[0].corpus_tokens, plan.tokens):
-        is_for_time = plan.time_limit and not advice.shortfall(
-            weights, plan.phases[0].corpus_tokens, math.inf
-        )
-        return f"in the time, {problem}" if is_for_time else problem
-    seconds = estimate(plan, config, hardware).seconds(plan)
-    is_too_long = is_unasked and seconds > advice.LONGEST_UNASKED_SECONDS
-    return f"it would take {format_duration(seconds)} on {hardware}" if is_too_long else None
+def _shortfall(plan: Plan) -> str | None:
+    weights, text = costs.encoder_weights(plan.model), plan.phases[0].corpus_tokens
+    problem = advice.shortfall(weights, text, plan.tokens)
+    if problem and plan.time_limit and not advice.shortfall(weights, text, math.inf):
+        return f"in {format_duration(plan.time_limit)}, {problem}"
+    return problem
 
 
 def _no_better(larger: Plan, smaller: Plan) -> str | None:

@@ -11,9 +11,9 @@ from electra.config.plan import Plan
 from electra.config.schema import AUTO_SIZE, PRETRAINING, Model
 from electra.config.units import format_amount as amount
 from electra.planning import costs
-from electra.planning.advice import shipped_sizes, shortfall
+from electra.planning.advice import shipped_sizes, shortfall, suited_size
 from electra.planning.estimate import Estimate, modelled_speeds
-from electra.planning.law import CHANCE, Point, Prediction, shipped_law
+from electra.planning.law import CHANCE, USUAL_VOCAB_SIZE, Point, Prediction, shipped_law
 
 OTHER_RECIPE_SPREAD = 0.06
 """The law's runs trained in one pass. With a generator of its own, a model detects less well."""
@@ -54,24 +54,40 @@ def predicted_quality(plan: Plan, point: Point | None = None) -> Prediction:
 
 
 def points_from_doubling(plan: Plan) -> float:
-    return shipped_law().points_gained(point := point_of(plan), point.longer(2))
+    return _points_gained(point := point_of(plan), point.longer(2))
+
+
+def _points_gained(own: Point, instead: Point) -> float:
+    """The law favours ever more weights, so it gets only those that the advice on size allows."""
+
+    def usable(run: Point) -> Point:
+        if not shortfall(run.weights, run.corpus_tokens, run.tokens):
+            return run
+        suited = shipped_sizes()[suited_size(run.corpus_tokens, run.tokens)]
+        return replace(run, weights=min(run.weights, suited))
+
+    return shipped_law().points_gained(usable(own), usable(instead))
 
 
 def alternatives(plan: Plan, expected: Estimate) -> Iterator[Alternative]:
-    law, own, seconds = shipped_law(), point_of(plan), expected.seconds(plan)
+    own, seconds = point_of(plan), plan.time_limit or expected.seconds(plan)
     training = expected.training_seconds(plan.steps_left(0))
     # With another budget, `auto` might choose another size.
     named = {weights: name for name, weights in shipped_sizes().items()}
     own_size = named.get(int(own.weights)) if plan.preset == AUTO_SIZE else None
 
     def alternative(change: str, options: str, seconds: float, point: Point) -> Alternative:
-        points = round(law.points_gained(own, point), 1) + 0.0  # This turns -0.0 into 0.0.
+        points = round(_points_gained(own, point), 1) + 0.0  # This turns -0.0 into 0.0.
         return Alternative(change, options, seconds, predicted_quality(plan, point), points)
 
     def budget(tokens: float, seconds: float, size: str | None = own_size) -> str:
         option = f"--tokens {tokens:.3g}".replace("e+0", "e").replace("e+", "e")
         if plan.time_limit:
-            option = f"--time {seconds / 60:.4g}m"
+            option = (
+                f"--time {seconds / 3600:g}h"
+                if seconds % 3600 == 0
+                else f"--time {seconds / 60:.4g}m"
+            )
         return f"--set model={size} " * bool(size) + option
 
     longer = 2 * seconds if plan.time_limit else seconds + training
@@ -79,9 +95,11 @@ def alternatives(plan: Plan, expected: Estimate) -> Iterator[Alternative]:
     yield alternative("Twice the time", budget(twice.tokens, longer), longer, twice)
     wider = replace(own, corpus_tokens=2 * own.corpus_tokens)
     options = f"--corpus-tokens {wider.corpus_tokens:.0f} {budget(own.tokens, seconds)}"
+    if plan.preset != AUTO_SIZE or plan.vocab_size != USUAL_VOCAB_SIZE:
+        options += f" --set vocab_size={plan.vocab_size}"  # Without the shards, it is not known.
     yield alternative("Twice the text", options, seconds, wider)
     sizes = dict(_other_sizes(plan, expected))
-    name = max(sizes, key=lambda each: law.points_gained(own, sizes[each]))
+    name = max(sizes, key=lambda each: _points_gained(own, sizes[each]))
     options = budget(sizes[name].tokens, seconds, name)
     yield alternative(f"The size {name}", options, seconds, sizes[name])
 
@@ -89,7 +107,7 @@ def alternatives(plan: Plan, expected: Estimate) -> Iterator[Alternative]:
 def _other_sizes(plan: Plan, expected: Estimate) -> Iterator[tuple[str, Point]]:
     """The next size down and the next one up, each with the tokens that it sees in the time.
 
-    The law would favour ever more weights, so a size that `auto` would refuse is not offered.
+    A larger size that `auto` would refuse is offered only where there is no other.
     """
     own, sizes = point_of(plan), shipped_sizes()
     below = [name for name, weights in sizes.items() if weights < own.weights]
@@ -115,7 +133,10 @@ def prediction_in_words(plan: Plan) -> str:
     apart = [f"{amount(ratio)} × {name}" for name, ratio in ratios.items() if abs(ratio - 1) > 0.05]
     if not plan.recipe_settings.is_one_pass:
         apart.append("another recipe")
-    doubt = " So far away, its figures are guesses." * (own.doublings_from(run) > FAR_DOUBLINGS)
+    is_far = own.doublings_from(run) > FAR_DOUBLINGS or not plan.recipe_settings.is_one_pass
+    doubt = " So far away, its figures are guesses." * is_far
+    if plan.recipe == "reference":
+        doubt += " On a small budget, NVIDIA's recipe stays at the low end."
     return (
         f"Predicted quality {value:.3f}, likely {low:.3f} to {high:.3f}. The nearest scored run, "
         f"`{run.size}` on {amount(run.tokens)} tokens, has {run.quality:.3f}, and {run.few_shot} "

@@ -213,10 +213,12 @@ def _refuse_days_on_a_cpu(request: PretrainRequest, plan: Plan, hardware: Hardwa
     auto = load_config("auto")
     instead = plan_run(auto, request.data.stats(), None, hardware)
     eta = format_duration(instead.time_limit or estimate(instead, auto, hardware).seconds(instead))
+    folders = request.location.folders if request.location else ()
+    command = "".join(["auto", *(f" --data {quoted(str(each))}" for each in folders)])
     raise UserError(
         f"{config.name} is for a GPU, and there is none here, so this run would take about "
         f"{format_duration(seconds)}. Nothing was trained. Choose one:\n"
-        f"  `bash scripts/run_pretraining.sh auto` trains a size that suits this CPU, in {eta}.\n"
+        f"  `bash scripts/run_pretraining.sh {command}` trains a size for this CPU, in {eta}.\n"
         "  The same command with `--time 8h` trains this size for 8 hours.\n"
         "  The same command with `--gpu cpu --gpus 1` goes ahead with the whole plan."
     )

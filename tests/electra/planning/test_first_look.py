@@ -95,7 +95,7 @@ def test_a_large_file_is_judged_by_its_start(tmp_path, monkeypatch):
         ("--corpus-tokens 3e7 --tokens 2e8", "small", "too little training"),
         ("--corpus-tokens 3e8", "base", "the largest"),
         ("--corpus-tokens 3e8 --time 1h", "medium", "too little training"),
-        ("--corpus-tokens 3e9", "small", "it would take"),
+        ("--corpus-tokens 3e9", "base", "the largest"),
         ("--corpus-tokens 3e9 --gpus 8", "base", "the largest"),
     ],
 )
@@ -169,3 +169,31 @@ def test_a_gpus_preset_starts_no_run_of_days_on_a_cpu_unasked(settings, budget, 
 def test_nonsense_gets_one_message(electra, words, named):
     status, out, err = electra("plan", "tiny", *words.split())
     assert (status, out, len(err.splitlines())) == (1, "", 1) and named in err
+
+
+def test_on_a_gpu_more_text_never_gets_auto_a_smaller_model_and_two_days_are_the_most(electra):
+    plans = [planned(electra, f"auto --gpu a100 --corpus-tokens {n}") for n in (3e8, 1e9, 4e9)]
+    assert all("`auto` chose `base`" in plan["reasons"][0] for plan in plans)
+    assert plans[-1]["seconds"] == pytest.approx(48 * 3600, rel=0.01)
+
+
+def test_leaving_a_phase_out_is_no_budget(electra):
+    assert planned(electra, "auto --gpu cpu --pages 10000 --set phase2.passes=0")["seconds"] < 3700
+
+
+@pytest.mark.parametrize(
+    "words", ["dgxa100_1gpu_amp --pages 10000", "medium --pages 10000 --gpu cpu --time 1h"]
+)
+def test_a_size_that_is_said_to_suit_better_is_not_shown_as_a_loss(electra, words):
+    plan = planned(electra, words)
+    assert "suits it better" in plan["advice"][0]
+    assert plan["alternatives"][-1]["points"] >= 0
+
+
+def test_the_options_of_the_alternatives_give_what_they_promise(electra):
+    plan = planned(electra, "tiny --gpu cpu --pages 3000 --set vocab_size=20000 --tokens 2e6")
+    text = plan["alternatives"][1]
+    typed = planned(electra, f"tiny --gpu cpu {text['options']}")["predicted_quality"]
+    assert typed == pytest.approx(text["predicted_quality"], abs=0.002)
+    timed = planned(electra, "auto --gpu cpu --pages 10000 --time 30m")["alternatives"]
+    assert [each["options"].split()[-1] for each in timed] == ["1h", "30m", "30m"]

@@ -60,7 +60,7 @@ def test_a_run_ends_where_doubling_it_stops_paying_unless_its_budget_is_given(el
     run = Point(LAW.runs[0].weights, 8192, 1e9, tokens)
     half = run.longer(0.5)
     assert LAW.points_gained(run, run.longer(2)) < WORTH_POINTS < LAW.points_gained(half, run)
-    assert "would gain under" in plan["budget_reasons"][0] and plan["ends_when_level"]
+    assert "would gain at most" in plan["budget_reasons"][0] and plan["ends_when_level"]
     given = planned(electra, "tiny --corpus-tokens 1e9 --epochs 1")
     assert given["phases"][0]["tokens"] > 5 * tokens and not given["ends_when_level"]
 
