@@ -104,11 +104,12 @@ class Domain:
             before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
             subprocess.run(command, stdout=sys.stderr, check=True)
             seconds.write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before))
-        model = out / "export/discriminator"
+        model = out / "export/bert"
         return self._averaged(model, average) if average else model, float(seconds.read_text())
 
     def _averaged(self, folder: Path, share: float) -> Path:
         model, first = map(transformers.AutoModel.from_pretrained, (folder, self.args.model))
+        model.pooler = first.pooler
         for name, weight in model.named_parameters():
             weight.data.lerp_(first.get_parameter(name).data, share)
         model.save_pretrained(out := folder.parents[1] / f"average-{share}")

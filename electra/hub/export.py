@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,10 @@ from electra.config.plan import Plan
 from electra.hub.card import model_card
 from electra.hub.pretrained import MARK, Pretrained, trained_networks
 from electra.hub.sentence_modules import MODULES_FILE, module_files
-from electra.hub.weights import at_ordinary_scale
+from electra.hub.weights import at_ordinary_scale, with_berts_head
 from electra.planning.tasks import TASKS, task_class
 from electra.runs import dllog
-from electra.runs.folder import Run
+from electra.runs.folder import AS_BERT, Run
 
 SAVED_MODEL = "saved_model"
 RUN_FILE = ".electra-run"
@@ -46,7 +47,7 @@ def export_run(run: Run, out: Path | None = None) -> list[Path]:
         say(f"Replacing the earlier export in {out}.")
     folders = write_export(run, checkpoint.weights, result, out)
     announce(f"Exported step {step:,} of {run.folder} to {' and '.join(map(str, folders))}")
-    return folders
+    return folders[-2:]  # An adapted BERT's further folder is not one of the run's networks.
 
 
 def _check_loses_no_model(run: Run, weights: Mapping[str, np.ndarray], out: Path) -> None:
@@ -54,7 +55,7 @@ def _check_loses_no_model(run: Run, weights: Mapping[str, np.ndarray], out: Path
     for folder in (out.resolve(), *out.resolve().parents):
         if folder == (other := Run(folder.parent)).export and other.has_plan:
             raise UserError(f"{out} is kept for the model of {other.folder}. Give another --out.")
-    for name, model in trained_networks(run.plan(), weights, run.vocabulary()).items():
+    for name, model in _networks(run.plan(), weights, run.vocabulary()).items():
         if not ((folder := out / name) / MARK).exists():
             continue
         if _differs(folder / VOCAB_FILE, model.vocabulary.to_bytes()):
@@ -95,7 +96,7 @@ def export_networks(
     modules: Mapping[str, bytes] | None = None,
 ) -> list[Path]:
     """Return each network's folder. The last one gets the files of sentence `modules`."""
-    networks = trained_networks(plan, stored, vocabulary)
+    networks = _networks(plan, stored, vocabulary)
     others = {name for task in TASKS for name in task_class(task).export_folders} - networks.keys()
     if any((out / name / MARK).exists() for name in others):
         raise UserError(f"{out} holds the export of another kind of run. Give another --out.")
@@ -110,6 +111,20 @@ def export_networks(
     for folder, model in zip(folders, networks.values(), strict=True):
         _write_network(folder, model, card, (folder == folders[-1] and modules) or {})
     return folders
+
+
+def _networks(
+    plan: Plan, stored: Mapping[str, np.ndarray], vocabulary: Vocabulary
+) -> dict[str, Pretrained]:
+    """An adapted BERT also goes out as a BERT, whose classifier learns more from few labels."""
+    networks, recipe = trained_networks(plan, stored, vocabulary), plan.recipe_settings
+    is_bert = plan.model.embedding_size == plan.model.hidden_size and "generator" in networks
+    if not (is_bert and plan.adaptation and recipe.shared_encoder and not recipe.is_one_pass):
+        return networks
+    generator = networks["generator"]
+    config = {**generator.config, "architectures": ["BertForMaskedLM"], "model_type": "bert"}
+    weights = with_berts_head(at_ordinary_scale(generator.stored_weights))
+    return {AS_BERT: replace(generator, config=config, _read=weights.copy), **networks}
 
 
 def _config(folder: Path) -> Mapping[str, Any]:
@@ -152,7 +167,7 @@ def _write_network(
 
 
 def _weights_file(model: Pretrained) -> bytes:
-    prefix = f"{model.config['model_type']}."  # A head that was kept from a BERT goes out as one.
+    prefix = f"{model.config['model_type']}."
     tensors = at_ordinary_scale(model.stored_weights).items()
     return save({re.sub(r"^electra\.", prefix, k): v for k, v in tensors}, {"format": "pt"})
 

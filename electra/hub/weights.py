@@ -74,6 +74,16 @@ def _electras_name(name: str) -> str:
     return name
 
 
+def with_berts_head(generator: Arrays) -> Arrays:
+    """A generator's weights, with its head under the names of BERT's."""
+    head = {"generator_predictions.": "cls.predictions.transform."}
+    head |= {"generator_lm_head.": "cls.predictions."}
+    return {
+        re.sub(r"^\w+\.", lambda start: head.get(start[0], start[0]), name): values
+        for name, values in generator.items()
+    }
+
+
 def read_tensors(path: Path) -> Arrays:
     import ml_dtypes  # noqa: F401  It gives NumPy bfloat16.
 

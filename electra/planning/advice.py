@@ -32,7 +32,7 @@ def advice(plan: Plan, config: Config, corpus: CorpusStats, full_share: float) -
         if config.job.model != "base" or full_share < 0.999:
             yield "NVIDIA published this recipe for base at its full budget. Here it is untested."
     elif plan.recipe_settings.shared_encoder and not plan.recipe_settings.is_one_pass:
-        yield "These settings were tried on a BERT of 2 layers, with 500K tokens of text."
+        yield "These settings were tried on a BERT of 2 layers, with 2M tokens of text."
     elif plan.task == EMBEDDING:
         yield "These settings were tried on an embedder of 6 layers, with 60K tokens of text."
 

@@ -13,7 +13,7 @@ from electra.reporting.comparison import Comparison, runs_in
 from electra.reporting.findings import Finding, before_and_after, eta_finding, findings, next_steps
 from electra.reporting.scores import Scores
 from electra.reporting.snapshot import Snapshot, Table, label_of
-from electra.runs.folder import Run
+from electra.runs.folder import AS_BERT, Run
 
 _LOSSES = {"masked_lm_loss": "generator", "disc_loss": "discriminator", "total_loss": "total"}
 _LATEST = (*_LOSSES, "learning_rate", "tokens_seen", "tokens_per_second")
@@ -43,6 +43,8 @@ def conclusion(now: Snapshot) -> str:
     tables = [*now.score_tables(), before_and_after(now)]
     users = "`electra predict` and Transformers" if now.plan.fine_tuning else "Transformers"
     model = f"The model, for {users}, is in {now.model_folder}"
+    if (as_bert := now.run.export / AS_BERT).is_dir():
+        model += f"\nTo fine-tune it there, take it as a BERT, from {as_bert}"
     return _paragraphs(_headline(now), *map(_lines, tables), _verdict(now, findings(now)), [model])
 
 

@@ -57,6 +57,8 @@ _READ_FROM_FILES = {
 }
 """The parts of a fine-tuning's request that change when a file does, with their names in words."""
 _ELSEWHERE = "Give another folder with --out."
+AS_BERT = "bert"
+"""The export of an adapted BERT has this folder beside its two networks."""
 
 
 def describe_request(config: Config, budget: Budget | None, dataset: Dataset) -> dict[str, Any]:

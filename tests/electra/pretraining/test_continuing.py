@@ -153,6 +153,10 @@ def test_a_run_scores_the_untouched_bert_and_then_its_own_work(electra, shards):
         assert before[key] == pytest.approx(masked_lm_loss(bert, held_out.batch), abs=1e-4)
         assert f"<td>{before[key]:.3f}</td><td>{after[key]:.3f}</td>" in page
 
+    as_bert, info = type(bert).from_pretrained(run.export / "bert", output_loading_info=True)
+    assert not info["missing_keys"] and not info["unexpected_keys"]
+    assert masked_lm_loss(as_bert, held_out.batch) == pytest.approx(after[key], abs=1e-4)
+
     # With no preset, a run passes on its shape and its gentle recipe.
     again, _ = started_from("run", shards)
     assert (again.model, again.recipe_settings) == (run.plan().model, run.plan().recipe_settings)
