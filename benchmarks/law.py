@@ -30,7 +30,7 @@ from electra.planning.law import (
 RUNS = Path(__file__).with_name("runs.jsonl")
 PICTURE = Path(__file__).parents[1] / "docs/quality.png"
 START = Constants(0.1, 0.1, 3e5, 0.5, 10, 0.01, 0.01)
-LEAST = Constants(0.02, 0, 1e4, 0.1, 1, -1, -1)
+LEAST = Constants(0.01, 0, 1e4, 0.1, 1, -1, -1)
 MOST = Constants(0.4, 1, 1e7, 2, 15, 1, 1)
 """No run here has enough epochs to bound the useful repeats, so that limit is Muennighoff's."""
 ERRORS_IN_RANGE = 2.0

@@ -77,13 +77,13 @@ class Constants:
         repeats = (run.tokens / fresh - 1) / self.useful_repeats
         worth = fresh * (1 - self.useful_repeats * math.expm1(-repeats))
         floor = min(CHANCE, self.floor * (run.weights / USUAL_WEIGHTS) ** -self.size_exponent)
-        unlearnt = (1 + worth / self.knee_tokens) ** -self.token_exponent
+        unlearnt = math.hypot(1, worth / self.knee_tokens) ** -self.token_exponent
         return CHANCE + (CHANCE - floor) * (1 - unlearnt)
 
     def merits(self, run: Point) -> tuple[float, float, float]:
         """At equal quality, more weights fine-tune better, and so does more text to count in."""
         text = min(run.corpus_tokens, USUAL_CORPUS_TOKENS)
-        return self.learnt(run), math.log2(run.weights), math.log2(text)
+        return self.learnt(run), -math.sqrt(USUAL_WEIGHTS / run.weights), math.log2(text)
 
     def quality(self, run: Point) -> float:
         ease = self.by_vocab_size * math.log2(run.vocab_size / USUAL_VOCAB_SIZE)
