@@ -91,7 +91,7 @@ def test_a_large_file_is_judged_by_its_start(tmp_path, monkeypatch):
     [
         ("--corpus-tokens 2e6", "tiny", "too little text"),
         ("--corpus-tokens 3e7", "medium", "too little text"),
-        ("--corpus-tokens 3e7 --tokens 1e7", "mini", "too little training"),
+        ("--corpus-tokens 3e7 --tokens 1e7", "small", "too little training"),
         ("--corpus-tokens 3e7 --tokens 2e8", "small", "too little training"),
         ("--corpus-tokens 3e8", "base", "the largest"),
         ("--corpus-tokens 3e8 --time 1h", "medium", "too little training"),
