@@ -200,9 +200,10 @@ def _extracted(html: str, length: int, stats: Stats, is_page: bool = False) -> s
         return ""
     whole = html.encode(errors="ignore").decode()  # JSON can spell half a character.
     tree = HTMLTree.parse(whole)
+    options: dict[str, Any] = {}
     if is_page:
         _mark_as_content(tree)
-    options = {"main_content": True, "skip_elements": _FRAME} if is_page else {}
+        options = {"main_content": True, "skip_elements": _FRAME}
     text = _tidy(extract_plain_text(tree, list_bullets=False, alt_texts=False, **options))
     stats.dropped_characters["HTML and what frames a page"] += max(0, length - len(text))
     return text
