@@ -37,6 +37,7 @@ from electra.hub.runner import DETECTOR, Runner, States, TokenHead
 from electra.hub.sentence_modules import SentenceModules, read_modules
 from electra.inference.inputs import given_texts
 from electra.model import layout
+from electra.model.probabilities import sigmoid, softmax
 from electra.pretraining.loss import detector_logits, token_states
 
 MODELS_KEPT = 2
@@ -170,7 +171,7 @@ class Predictor:
             return [_several(task.labels, row, least) for row in label_probabilities(outputs)]
         return [
             Label(task.labels[row.argmax()], dict(zip(task.labels, row.tolist(), strict=True)))
-            for row in _softmax(outputs)
+            for row in softmax(outputs)
         ]
 
     def tag(self, texts: Iterable[str | Sequence[str]]) -> list[list[Span]]:
@@ -203,7 +204,7 @@ class Predictor:
         table, bias = stored[layout.WORD_EMBEDDINGS], stored[layout.VOCABULARY_BIAS]
         return [
             [
-                _likeliest(_softmax(table @ state + bias), vocabulary.tokens, top)
+                _likeliest(softmax(table @ state + bias), vocabulary.tokens, top)
                 for state in states[ids == vocabulary.mask_id]
             ]
             for ids, states in generator._by_token(texts, token_states)
@@ -218,7 +219,7 @@ class Predictor:
             )
         tokens, found = self.model.vocabulary.tokens, []
         for ids, logits in self._by_token(texts, detector_logits):
-            probabilities = np.exp(-np.logaddexp(0, -logits[:, 0])).tolist()
+            probabilities = sigmoid(logits[:, 0]).tolist()
             found.append([Guess(tokens[n], p) for n, p in zip(ids, probabilities, strict=True)])
         return found
 
@@ -316,11 +317,6 @@ def _spans(
         start, end = places[first][0], places[stop - 1][1]
         spans.append(Span(label, text[start:end], start, end, fmean(probabilities[first:stop])))
     return spans
-
-
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
-    return odds / odds.sum(-1, keepdims=True)
 
 
 def _likeliest(probabilities: np.ndarray, tokens: Sequence[str], top: int) -> list[Guess]:

@@ -31,6 +31,7 @@ from electra.hub.runner import Runner, States
 from electra.model import layout
 from electra.model.encoder import Encoder
 from electra.model.init import Arrays
+from electra.model.probabilities import sigmoid
 from electra.runtime.loading import tf
 
 HEADS = ("labels", "multi_label")
@@ -190,9 +191,7 @@ def pooled(task: FinetuneConfig, windows: TextWindows, outputs: np.ndarray) -> n
 
 def label_probabilities(logits: np.ndarray) -> np.ndarray:
     """Each label is judged by itself where a text may have several."""
-    from scipy.special import expit
-
-    return expit(logits.astype(np.float64))
+    return sigmoid(logits.astype(np.float64))
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,6 @@ from electra.finetuning.task import (
     FinetuneTask,
     Head,
     Outputs,
-    Predictions,
     cross_entropy,
     token_logits,
 )
@@ -40,6 +39,7 @@ from electra.hub.pretrained import Pretrained
 from electra.hub.runner import Runner, States
 from electra.model.encoder import Encoder
 from electra.model.layout import Shapes, dense_shapes, norm_shapes
+from electra.model.probabilities import sigmoid, softmax
 from electra.runtime.loading import tf
 
 USUAL_LENGTH = 384
@@ -149,7 +149,8 @@ class JointSpanHead(SpanHead):
 
     @classmethod
     def run(cls, runner: Runner, config: FinetuneConfig, examples: Examples) -> np.ndarray:
-        return runner.by_example(Predictions(cls, config), examples)
+        """Its ends depend on its starts, so it is traced whole, as a `Head` is by default."""
+        return super(SpanHead, cls).run(runner, config, examples)
 
     def _starts(self) -> tf.Tensor:
         return self._log_probs("joint_head.start", self.hidden)
@@ -289,13 +290,13 @@ class Windows:
             if len(best) < settings.n_best:
                 best.setdefault(question.context[start:stop], (int(start), score))
         scores = np.array([score for _, score in best.values()])
-        shares = np.exp(scores - np.logaddexp.reduce(scores)).tolist()
+        shares = softmax(scores).tolist()
         n_best = [Candidate(t, *best[t], share) for t, share in zip(best, shares, strict=True)]
 
         # The joint head has a logit of its own for this. The plain one weighs [CLS] as a span.
         margin = null - (n_best[0].score if n_best and self.task.head == "span" else 0.0)
         if not n_best or (settings.may_abstain and margin > settings.null_threshold):
-            empty = Candidate("", None, null, float(np.exp(-np.logaddexp(0, -margin))))
+            empty = Candidate("", None, null, float(sigmoid(margin)))
             return Reply(empty, [empty, *n_best], margin)
         return Reply(n_best[0], n_best, margin)
 
