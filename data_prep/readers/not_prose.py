@@ -1,6 +1,7 @@
 """What comes with a corpus and is no part of its text, told by a measure or by a file's name."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -63,12 +64,20 @@ _BY_NAME = [
     ),
 ]
 
+_STAMP = r"\d:\d\d:\d\d | \b1\d{9}\b"
+_SENDER = r"""\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|SEVERE|CRITICAL|FATAL)\b | \w\[\d+\]:
+    | (?:\[|level=)(?i:trace|debug|info|notice|warn|error|fatal)"""
+"""A severity or a process beside the time shows that a program wrote the line, words and all."""
 # The measure is the share of a text that is in one of these, and so is not in words.
 _NOT_WORDS = re.compile(
-    r"""(?mx)
-      (?P<record> ^(?: [A-Z][\w-]{0,40}+[:;] | [\[{]++\s?" | .{0,40}?\d:\d\d:\d\d ) .*+ )
-    | </[\w:.-]++> | <[!?][^<>]*+> | (?<![\w ])[ ]*+<[A-Za-z][\w:.-]*+> | <[A-Za-z][\w:.-]*+[ ]?/>
-    | <[A-Za-z][\w:.-]*+\s++[\w:.-]++=["'\w][^<>]*+>?
+    rf"""(?mx)
+      ^(?: (?=.{{0,40}}?(?:{_STAMP})) .{{0,80}}?(?:{_SENDER})
+         | .{{0,20}}?[:\ ]\d++\.\d{{6}}[\]\ ] ) .*+
+    | (?P<wordless> ^(?: <?https?://[!-~]++ | [-+]?\d[\d.,;:|/\t\ -]*+ )$ )"""
+    r"""
+    | (?P<record> ^(?: [A-Z][\w-]{0,40}+[:;] | [\[{]++\s?" | .{0,40}?\d:\d\d:\d\d ) .*+ )
+    | (?P<tag> </[\w:.-]++> | <[!?][^<>]*+> | (?<![\w ])[ ]*+<[A-Za-z][\w:.-]*+>
+             | <[A-Za-z][\w:.-]*+[ ]?/> | <[A-Za-z][\w:.-]*+\s++[\w:.-]++=["'\w][^<>]*+>? )
     | (?:\\[A-Za-z*'][a-z]*+-?\d*+|[%=][0-9A-F]{2}|&\#?\w{2,8};){2,}+
     | (?<!\w)(?:(?:0x)?[0-9a-fA-F]{0,7}?\d[0-9a-fA-F.]*+[\s,;:|-]++){8,}+
     | \b(?=[a-f]{0,15}\d)[0-9a-f]{32,}+ | \d\d:\d\d[:.,\d]*+(?:[ ]-->[ ])? | \d{4}-\d\d-\d\dT?
@@ -83,8 +92,10 @@ _SIGNS = b"0123456789<>\\=/:;"
 _LEAST_SIGNS = 0.04
 """Text with a smaller share of `_SIGNS` is prose, which spares most documents the search."""
 _SAMPLES, _SAMPLE_CHARACTERS = 4, 500
-MOST_IN_A_DOCUMENT, MOST_IN_A_FILE, FEWEST_CHARACTERS = 0.5, 0.25, 32
-"""Past the first share a document is not prose. Nor is a file, if most are past the second."""
+MOST_IN_A_DOCUMENT, MOST_IN_ITS_PARTS, FEWEST_CHARACTERS = 0.5, 0.25, 32
+"""Past the first share a text is not prose. Nor is it, if most of its parts are past the second."""
+FEWEST_PARTS, _JUDGED_PARTS = 8, 100
+_PARAGRAPH_END, _LINE_END = re.compile(r"\n\s*\n"), re.compile(r"\n\s*")
 _DECLARED = re.compile(r"(?i)<(?:\?xml\s|!doctype\s)")
 _FORMATS = {
     r"(?i)<(?:!doctype )?html|\A(?!<\?xml)(?s:.*)</(?:div|p|span)>": "HTML",
@@ -126,23 +137,37 @@ class NotProse(UserError):
 def kind_of_document(text: str) -> str | None:
     """What a document is, if it is mostly markup, framing, timestamps or encoded data."""
     share = _share_not_in_words(text) if len(text) >= FEWEST_CHARACTERS else 0
-    is_data = share > MOST_IN_A_DOCUMENT and share * len(text) >= FEWEST_CHARACTERS
-    return _format_of(text) if is_data else None
+    if share <= MOST_IN_ITS_PARTS or share * len(text) < FEWEST_CHARACTERS:
+        return None
+    if share <= MOST_IN_A_DOCUMENT:
+        lines = _LINE_END.split(text, _JUDGED_PARTS)[:_JUDGED_PARTS]
+        # In threes, since a frame may have lines of its own, as a subtitle's has.
+        parts = ["\n".join(lines[start : start + 3]) for start in range(0, len(lines), 3)]
+        if len(lines) < FEWEST_PARTS or is_code(text) or not _are_framed(parts):
+            return None
+    return _format_of(text)
 
 
-def refuse_non_prose(name: str, documents: Sequence[str]) -> None:
-    """Judge a text file by its first documents. If only a few are not prose, they go one by one."""
-    shares = list(map(_share_not_in_words, documents))
-    is_framed = 2 * sum(share > MOST_IN_A_FILE for share in shares) > len(shares)
-    if documents[1:]:
-        is_framed &= (
-            sum(x * len(y) for x, y in zip(shares, documents, strict=True)) >= FEWEST_CHARACTERS
-        )
-    elif documents:
-        is_framed = bool(kind_of_document(documents[0]))
-    if is_framed or (documents and _DECLARED.match(documents[0])):
-        kind = _format_of("\n".join(each[:_HEAD_BYTES] for each in documents))
+def refuse_non_prose(name: str, head: str, by_lines: bool) -> None:
+    """Judge a text file by its first parts. If only a few are not prose, they go one by one."""
+    end = _LINE_END if by_lines or not _PARAGRAPH_END.search(head) else _PARAGRAPH_END
+    parts = end.split(head, _JUDGED_PARTS)[:_JUDGED_PARTS]
+    is_framed = _are_framed(parts) if parts[1:] else kind_of_document(head)
+    if is_framed or _DECLARED.match(head):
+        kind = _format_of("\n".join(each[:_HEAD_BYTES] for each in parts))
         raise NotProse(name, f"{kind}, and not prose", f"Take its text out first. {KEEP_IT}")
+
+
+def _are_framed(parts: Sequence[str]) -> bool:
+    in_code = _has_code_around_its_tags("\n".join(parts))
+    shares = [_share_not_in_words(part, in_code) for part in parts]
+    characters = sum(share * len(part) for share, part in zip(shares, parts, strict=True))
+    framed = sum(share > MOST_IN_ITS_PARTS for share in shares)
+    return 2 * framed > len(parts) and characters >= FEWEST_CHARACTERS
+
+
+def _has_code_around_its_tags(text: str) -> bool:
+    return not text.startswith(("<", "{", "[")) and is_code(text)
 
 
 def is_code(text: str) -> bool:
@@ -151,9 +176,9 @@ def is_code(text: str) -> bool:
     return len(_CODE_LINE.findall(ends)) >= max(2, len(_LINE_OF_NO_COMMENT.findall(ends)) / 5)
 
 
-def _share_not_in_words(text: str) -> float:
+def _share_not_in_words(whole: str, in_code: bool = False) -> float:
     """A long text is judged by a few samples, spread over it."""
-    if text.startswith("<") and _DECLARED.match(text):
+    if (text := whole).startswith("<") and _DECLARED.match(text):
         return 1.0
     if (step := len(text) // _SAMPLES) > _SAMPLE_CHARACTERS:
         starts = range((step - _SAMPLE_CHARACTERS) // 2, len(text), step)[:_SAMPLES]
@@ -161,13 +186,17 @@ def _share_not_in_words(text: str) -> float:
     plain = text.encode(errors="ignore")
     if len(plain) - len(plain.translate(None, _SIGNS)) <= _LEAST_SIGNS * len(plain):
         return 0.0
-    count = 0
+    counts = Counter[str | None]()
     for found in _NOT_WORDS.finditer(text):
-        if found.lastgroup == "record":
-            count += sum(len(x) + 1 for x in _ASCII_RUN.findall(found[0]) if _NO_WORD.search(x))
-        elif found.lastgroup != "run" or 6 * len(_JUMBLE.findall(found[0])) >= len(found[0]):
-            count += len(found[0])
-    return count / len(text)
+        kind, length = found.lastgroup, len(found[0])
+        if kind == "record":
+            length = sum(len(x) + 1 for x in _ASCII_RUN.findall(found[0]) if _NO_WORD.search(x))
+        elif kind == "run" and 6 * len(_JUMBLE.findall(found[0])) < length:
+            continue
+        counts[kind] += length
+    if in_code or _has_code_around_its_tags(whole):  # It has tags, and lines without a word.
+        del counts["tag"], counts["wordless"]
+    return counts.total() / len(text)
 
 
 def _format_of(text: str) -> str:

@@ -16,7 +16,6 @@ from data_prep.tables.table import not_utf8
 
 _IDEOGRAPHIC_STOP = "。".encode()
 _LATER_BYTES = bytes(range(0x80, 0xC0))
-_JUDGED_DOCUMENTS = 100
 BLANK_LINES, LINES, FILES = "blank-lines", "lines", "files"
 CONVENTIONS = AUTO, BLANK_LINES, LINES, FILES
 """What ends a document."""
@@ -124,12 +123,8 @@ class TextReader(LineReader):
 
     def cut(self, source: Source) -> Iterator[Batch]:
         if not self.options.keeps_non_prose:
-            # A whole file is judged by its paragraphs, as it would be in any other reading.
             head = text_head(source).decode(errors="replace").rstrip()
-            parts = re.split(r"\n\s*\n", head, maxsplit=_JUDGED_DOCUMENTS)
-            if self.convention == LINES or not parts[1:]:
-                parts = re.split(r"\n\s*", head, maxsplit=_JUDGED_DOCUMENTS)
-            refuse_non_prose(source.name, parts[:_JUDGED_DOCUMENTS])
+            refuse_non_prose(source.name, head, by_lines=self.convention == LINES)
         return super().cut(source)
 
     def parse(self, batch: Batch) -> Iterator[Document]:

@@ -27,6 +27,7 @@ FRAMED = {
         "\n\n",
     ),
     "a log": repeated("2024-03-01 10:15:{n} INFO [pool-{n}] request served in {n}ms status=200"),
+    "is a log": repeated("Mar  1 10:15:{n} web sshd[4{n}]: The connection was closed by the user"),
     "base64": base64.encodebytes(NOISE).decode(),
     "hexadecimal": NOISE.hex(),
     "RTF": "{\\rtf1\\ansi\\deff0\n" + repeated("\\pard\\sa200\\sl276\\f0\\fs22 Item {n}\\par"),
@@ -51,6 +52,8 @@ PROSE = [
     "Thanks!\nReach me at user5@customer.example or +1 202-555-0105, card 4111 1111 1111 1111",
     "#include <vector>\n#include <map>\nstd::map<int, std::vector<int>> counts;",
     "for (int i = 0; i < 10; i++) {\n  total += values[i] * 0.5;\n}",
+    repeated("[10:15:{n}] AGENT: Let me look at your order, and write again when I know more."),
+    'const Hi = () => (\n<div className="hi">\n<p>Hi</p>\n<b>{name}</b>\n</div>\n);\nuse(Hi);',
     "MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQAPILSRVGDGTQDNLSGAEKAVQVKVKALPDAQFEVV",
 ]
 
@@ -70,6 +73,25 @@ def test_rows_that_are_not_prose_go_one_by_one(capsys):
     assert texts("rows.jsonl") == [text.replace("\n  ", "\n") for text in PROSE]
     said = capsys.readouterr().err
     assert "base64 or hexadecimal (1)" in said and "without the 3 documents" in said
+
+
+@pytest.mark.parametrize("kind", FRAMED)
+def test_what_is_not_prose_as_a_file_is_none_in_a_cell(kind):
+    assert kind_of_document(FRAMED[kind].replace("\n\n", "\n"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "2024-03-01T10:15:00Z [warn] Could not find the settings, so the defaults are used",
+        "ERROR 2024-03-01 10:15:00 The connection to the database was lost for a moment",
+        "I0301 10:15:00.123456 1 main.go:42] Starting the worker for the nightly export",
+        "[ 1234.567890] usb 1-1: new high-speed USB device number 2 using xhci_hcd",
+        "https://example.org/articles/how-the-ferry-came-to-be",
+    ],
+)
+def test_a_line_that_a_program_wrote_is_no_prose_for_its_words(line):
+    assert kind_of_document(line)
 
 
 def test_a_few_large_blobs_do_not_cost_a_file_its_prose():
