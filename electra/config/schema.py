@@ -1,7 +1,7 @@
 """Every key that a preset or `--set` can hold, with its type and its allowed values."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from annotated_types import Ge, Gt, Le, Lt
 
@@ -44,6 +44,14 @@ class Model:
 
     def architecture(self) -> dict[str, int | None]:
         return {key: value for key, value in asdict(self).items() if not key.endswith("_rate")}
+
+
+class Dropout(NamedTuple):
+    hidden: float = 0.0
+    attention: float = 0.0
+
+
+NO_DROPOUT = Dropout()
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,13 @@ class Recipe:
     """Of the rows, which are split into short texts."""
     spares_embeddings: bool = False
     """Whether weight decay leaves the positions alone, and ignores `word_rate_gain`."""
+    attention_dropout: Probability | None = None
+    """Unset, it is `dropout`. Fused attention needs 0."""
+
+    @property
+    def dropouts(self) -> Dropout:
+        attention = self.dropout if self.attention_dropout is None else self.attention_dropout
+        return Dropout(self.dropout, attention)
 
     @property
     def is_one_pass(self) -> bool:

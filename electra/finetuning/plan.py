@@ -6,6 +6,7 @@ from typing import Any
 
 from data_prep.common.console import announce
 from data_prep.common.errors import UserError, unknown_name
+from electra.config.hardware import Hardware
 from electra.config.plan import Budget, FinetuneConfig, PhasePlan, Plan
 from electra.config.presets import Settings, load_config, usual_key
 from electra.config.schema import Config, Model
@@ -17,7 +18,7 @@ from electra.hub.pretrained import Pretrained, account
 from electra.hub.weights import at_ordinary_scale
 from electra.model import layout
 from electra.model.init import Arrays, random_weights
-from electra.planning import rules
+from electra.planning import costs, rules
 from electra.planning.tasks import task_of
 
 RECIPE_NAME = "fine-tuning"
@@ -32,7 +33,7 @@ RECIPE = {
 KEYS = (
     *RECIPE,
     *("epsilon", "weight_decay", "clip_norm", "dropout", "decay_share", "word_rate_gain"),
-    *("global_batch", "micro_batch", "learning_rate", "warmup_steps"),
+    *("attention_dropout", "global_batch", "micro_batch", "learning_rate", "warmup_steps"),
     *("machine", "gpus", "precision", "xla", "fused_attention", "recompute", "compress_gradients"),
     *("seed", "init_from", "log_every", "save_every"),
 )
@@ -133,6 +134,13 @@ def _reasons(
         if dev
         else "There is no development set, so nothing is scored. --dev names one.",
     )
+
+
+def for_fused_attention(plan: Plan, config: Config, hardware: Hardware) -> Plan:
+    """Where only its dropout stands in the way, attention goes without, which costs no score."""
+    is_asked = {"dropout", "attention_dropout"} & config.asked.keys()
+    without = replace(plan, recipe_settings=replace(plan.recipe_settings, attention_dropout=0.0))
+    return without if costs.fuses_attention(without, hardware) and not is_asked else plan
 
 
 def task_weights(

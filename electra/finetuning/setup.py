@@ -20,7 +20,13 @@ from electra.finetuning.classify.glue import Glue, find_task
 from electra.finetuning.classify.task import Classify
 from electra.finetuning.data import FinetuneData, read_data
 from electra.finetuning.kind import TaskKind, TaskOptions
-from electra.finetuning.plan import BATCH, fine_tuning_config, plan_fine_tuning, task_weights
+from electra.finetuning.plan import (
+    BATCH,
+    fine_tuning_config,
+    for_fused_attention,
+    plan_fine_tuning,
+    task_weights,
+)
 from electra.finetuning.squad.task import Squad
 from electra.finetuning.tables import ColumnOptions, Rows, read_label_names
 from electra.finetuning.tags.task import Tagging
@@ -95,7 +101,7 @@ class FinetuneRequest(TrainRequest):
         return self._read.source
 
     def plan(self, hardware: Hardware) -> Plan:
-        return self._plan
+        return for_fused_attention(self._plan, self.config, hardware)
 
     def begin(self, run: Run) -> None:
         more = {"arguments": self.arguments, "dev_fingerprint": self._read.dev_fingerprint}

@@ -187,7 +187,7 @@ class FinetuneLoss:
     options: EncoderOptions = PLAIN
 
     def __call__(self, weights: Weights, batch: Packed) -> FinetuneOutput:
-        encoder = Encoder(self.network, weights, self.dtype, self.recipe.dropout, self.options)
+        encoder = Encoder(self.network, weights, self.dtype, self.recipe.dropouts, self.options)
         loss = tf.reduce_sum(self.head(encoder, self.config, batch).losses() * batch.weights)
         return FinetuneOutput(loss, {"total_loss": loss, "examples": tf.reduce_sum(batch.weights)})
 
@@ -258,6 +258,7 @@ class LabelledData(NamedTuple):
 
 class FinetuneTask(Task):
     head: ClassVar[type[Head]]
+    may_fuse_attention = True
 
     @property
     def config(self) -> FinetuneConfig:

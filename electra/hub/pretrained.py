@@ -26,7 +26,7 @@ from data_prep.tokenization.loading import (
 from data_prep.tokenization.tokenizer import slices
 from data_prep.tokenization.vocabulary import VOCAB_FILE, Vocabulary
 from electra.config.plan import Plan
-from electra.config.schema import Count
+from electra.config.schema import Count, Dropout
 from electra.hub.weights import read_weights
 from electra.model import layout
 from electra.model.init import Arrays
@@ -37,6 +37,7 @@ from electra.runs.folder import Run
 MARK = ".electra-export"
 """This file tells a folder that an export wrote from somebody else's."""
 MOST_LAYERS = 1_000
+PUBLISHED_DROPOUT = Dropout(0.1, 0.1)
 # Padding makes a table's rows a multiple of 8, 64 or 128.
 MOST_PADDING_ROWS = 127
 _SLICES_AT_ONCE = 32
@@ -171,7 +172,7 @@ def trained_networks(
     tokenizer: dict[str, Any] = {"model_max_length": plan.model.max_positions}
     if plan.fine_tuning:  # Fine-tuning read a [SEP] inside a text as ordinary characters.
         tokenizer = {"model_max_length": plan.fine_tuning.seq_len, "split_special_tokens": True}
-    networks, dropout = {}, plan.recipe_settings.dropout
+    networks, dropout = {}, plan.recipe_settings.dropouts
     for folder, (architecture, network, weights, more) in task_of(plan).exports(stored).items():
         config = model_config(architecture, network, vocabulary.pad_id, dropout) | dict(more)
         networks[folder] = Pretrained(name, config, tokenizer, network, vocabulary, weights.copy)
@@ -179,7 +180,7 @@ def trained_networks(
 
 
 def model_config(
-    architecture: str, network: Network, pad_id: int, dropout: float = 0.1
+    architecture: str, network: Network, pad_id: int, dropout: Dropout = PUBLISHED_DROPOUT
 ) -> dict[str, Any]:
     """The content of config.json."""
     return {
@@ -192,8 +193,8 @@ def model_config(
         "num_attention_heads": network.heads,
         "max_position_embeddings": network.max_positions,
         **_fixed_settings(network.width),
-        "hidden_dropout_prob": dropout,
-        "attention_probs_dropout_prob": dropout,
+        "hidden_dropout_prob": dropout.hidden,
+        "attention_probs_dropout_prob": dropout.attention,
         "pad_token_id": pad_id,
         "tie_word_embeddings": True,
     }

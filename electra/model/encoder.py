@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from electra.config.schema import NO_DROPOUT, Dropout
 from electra.model import kernels, layout, noise
 from electra.model import ops as tensorflow_ops
 from electra.model.fusion import recomputed, repeated
@@ -24,7 +25,7 @@ class Encoder:
     network: Network
     weights: Weights
     dtype: tf.DType | str = "float32"
-    dropout: float = 0.0
+    dropout: Dropout = NO_DROPOUT
     options: EncoderOptions = PLAIN
     ops: Any = tensorflow_ops
 
@@ -60,16 +61,16 @@ class Encoder:
     def norm(self, name: str, inputs: tf.Tensor, keys: tf.Tensor = None) -> tf.Tensor:
         """With `keys`, dropout follows."""
         gain, shift = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        rate = 0.0 if keys is None else self.dropout
+        rate = 0.0 if keys is None else self.dropout.hidden
         return self.ops.norm_dropout(
             inputs, gain, shift, keys=keys, dropout_rate=rate, dtype=self.dtype
         )
 
     def dropped(self, states: tf.Tensor, keys: tf.Tensor, stream: int) -> tf.Tensor:
         """Dropout for a head, from the random numbers of `stream`."""
-        if not self.dropout:
+        if not self.dropout.hidden:
             return states
-        return noise.dropout(states, noise.fork(keys, stream), self.dropout)
+        return noise.dropout(states, noise.fork(keys, stream), self.dropout.hidden)
 
     def _encode(
         self,
@@ -81,7 +82,7 @@ class Encoder:
     ) -> tf.Tensor:
         # Unused keys would only make XLA compile anew for each number of rows.
         embedding_keys, layer_keys = None, [None] * self.network.layers
-        if self.dropout:
+        if any(self.dropout):
             streams = noise.fork(keys[None, :], tf.range(1 + 3 * self.network.layers)[:, None])
             first, *layer_keys = tf.split(streams, [1] + [3] * self.network.layers)
             embedding_keys = first[0]
@@ -130,7 +131,7 @@ def _layer(
     heads: int,
     attention_bias: tf.Tensor,
     keys: tf.Tensor,
-    dropout: float,
+    dropout: Dropout,
     in_float8: bool,
     fused_attention: bool,
     on_gpu: bool,
@@ -145,11 +146,11 @@ def _layer(
             weights[f"{part}.LayerNorm.weight"],
             weights[f"{part}.LayerNorm.bias"],
         )
-        if on_gpu and not dropout:
+        if on_gpu and not dropout.hidden:
             return kernels.add_norm_in_product(*operands)
-        return ops.dropout_add_norm(*operands, keys=keys, dropout_rate=dropout)
+        return ops.dropout_add_norm(*operands, keys=keys, dropout_rate=dropout.hidden)
 
-    attention_keys, first_keys, second_keys = tf.unstack(keys) if dropout else [None] * 3
+    attention_keys, first_keys, second_keys = tf.unstack(keys) if any(dropout) else [None] * 3
     if fused_attention:
         context, hidden = ops.cudnn_attention(hidden, weights, heads, attention_bias, in_float8)
         weights["attention.output.dense.bias"] += kernels.matrix_times_vector(
@@ -157,7 +158,7 @@ def _layer(
         )
     else:
         context, hidden = ops.plain_attention(
-            hidden, weights, heads, attention_bias, attention_keys, dropout, in_float8
+            hidden, weights, heads, attention_bias, attention_keys, dropout.attention, in_float8
         )
     hidden = add("attention.output", context, hidden, first_keys)
     inner = ops.linear(hidden, weights, ["intermediate.dense"], in_float8)

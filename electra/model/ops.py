@@ -106,7 +106,7 @@ def cudnn_attention(
     attention_bias: tf.Tensor,
     in_float8: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The same without dropout, for rows of one text that ends where its padding begins.
+    """The same without dropout. A row holds several texts, or one that ends in padding.
 
     Two biases are left out, which saves passes over memory. The key's adds the same to all of a
     query's scores, and changes nothing. The value's is for the caller to add to the result.
@@ -118,5 +118,4 @@ def cudnn_attention(
         for each, part in zip(inputs, ATTENTION_PARTS, strict=True)
     )
     query = kernels.add_bias(query, weights["attention.self.query.bias"])
-    lengths = tf.reduce_sum(tf.cast(tf.squeeze(attention_bias, [1, 2]) == 0, tf.int32), -1)
-    return attend(query, key, value, lengths=lengths, heads=heads), residual
+    return attend(query, key, value, attention_bias=attention_bias, heads=heads), residual

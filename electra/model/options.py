@@ -12,7 +12,7 @@ class EncoderOptions(NamedTuple):
     float8: bool = False
     """Round the operands of the layers' dense products to float8."""
     fused_attention: bool = False
-    """Use cuDNN's attention. It has no dropout, and takes one text in a row."""
+    """Use cuDNN's attention, without its dropout, which does not follow the seed and the step."""
     on_gpu: bool = False
     """Choose, among equal formulas, those that suit XLA's whole program on a GPU."""
 

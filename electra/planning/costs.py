@@ -53,8 +53,8 @@ def fuses_attention(plan: Plan, hardware: Hardware) -> bool:
         and hardware.xla
         and hardware.value_bytes == 2
         and ("bf16" in device.tflops and not device.is_cpu)
-        and task_of(plan).has_one_text_a_row
-        and not plan.recipe_settings.dropout
+        and task_of(plan).may_fuse_attention
+        and not plan.recipe_settings.dropouts.attention
         and all(size % 8 == 0 and size <= 128 for size in head_sizes)
     )
 
@@ -67,7 +67,7 @@ def fixed_bytes(plan: Plan, hardware: Hardware) -> float:
 
 def bytes_per_row(plan: Plan, seq_len: int, hardware: Hardware, recompute: bool = False) -> float:
     """Return the activations that each sequence of a micro-batch adds."""
-    is_fused, dropout = fuses_attention(plan, hardware), bool(plan.recipe_settings.dropout)
+    is_fused, dropout = fuses_attention(plan, hardware), plan.recipe_settings.dropouts.attention
     # A score's softmax is kept for the backward pass, and so is its copy after dropout.
     scores_kept = 0 if is_fused else 2 if dropout or not hardware.xla else 1
     states = []

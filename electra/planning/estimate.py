@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from electra.config import library
@@ -82,6 +82,16 @@ def estimate(plan: Plan, config: Config, hardware: Hardware) -> Estimate:
     )
 
 
+def with_plain_attention(plan: Plan, expected: Estimate) -> Estimate:
+    """Plain attention keeps its scores, so fewer sequences may fit in memory."""
+    hardware, micro_batches = replace(expected.hardware, fused_attention=False), []
+    for phase, rows in zip(plan.phases, expected.micro_batches, strict=True):
+        most = costs.rows_in_memory(plan, phase, hardware, expected.recompute)
+        fitted = costs.even_split(rows_per_device(phase, hardware), most)
+        micro_batches.append(min(rows, fitted))
+    return replace(expected, hardware=hardware, micro_batches=tuple(micro_batches))
+
+
 def plan_warnings(plan: Plan, config: Config, expected: Estimate) -> Iterator[str]:
     """Yield a sentence for each of the user's settings that does not suit the hardware."""
     hardware = expected.hardware
@@ -92,7 +102,7 @@ def plan_warnings(plan: Plan, config: Config, expected: Estimate) -> Iterator[st
     if hardware.fused_attention and not costs.fuses_attention(plan, hardware):
         yield (
             "fused_attention=true has no effect here. It needs an A100 or a later GPU, 16 bits, "
-            "pretraining with no dropout, and heads of a multiple of 8 channels, up to 128."
+            "attention_dropout=0, and heads of a multiple of 8 channels, up to 128."
         )
     for phase, fitted in zip(plan.phases, expected.micro_batches, strict=True):
         wanted = users_micro_batch(phase, config) or 0

@@ -144,8 +144,8 @@ BLENDED = (
 def suited_to_size(config: Config, full_share: float) -> Config:
     """`config` with the form of the reduced recipe that suits its model and its budget.
 
-    NVIDIA's sizes keep their generators, and the whole rows that fused attention needs. So does a
-    budget that is large enough to move towards NVIDIA's recipe.
+    NVIDIA's sizes keep their generators and their whole rows. So does a budget that is large enough
+    to move towards NVIDIA's recipe.
     """
     model, asked, recipe = config.model, config.asked, config.job.recipe
     is_reduced = recipe == "reduced" or (recipe == "auto" and full_share <= BLENDED_FROM)

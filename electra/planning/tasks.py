@@ -101,10 +101,12 @@ class Task(ABC):
 
     export_folders: ClassVar[tuple[str, ...]] = ("",)
     progress_formats: ClassVar[Mapping[str, str]] = {"total_loss": "loss {:.3f}"}
+    may_fuse_attention: ClassVar[bool] = False
+    """Whether the loss encodes just its phase's rows, for which fused attention is checked."""
 
     @property
     def has_one_text_a_row(self) -> bool:
-        """Fused attention cannot keep texts apart, so it needs a sequence to hold only one."""
+        """Fused attention keeps several texts apart with another kernel."""
         return False
 
     @abstractmethod

@@ -16,7 +16,7 @@ import numpy as np
 
 from data_prep.tokenization.vocabulary import Vocabulary
 from electra.config.plan import PhasePlan
-from electra.config.schema import Recipe
+from electra.config.schema import NO_DROPOUT, Dropout, Recipe
 from electra.data.dataset import Dataset
 from electra.data.loader import PretrainLoader
 from electra.data.masking import Batch
@@ -125,7 +125,7 @@ class EmbeddingLoss:
         is_token = places < lengths[:, None]
         is_pooled = is_token & (places == 0) if self.recipe.pooling == "cls" else is_token
 
-        def vectors(weights: Weights, dropout: float) -> tf.Tensor:
+        def vectors(weights: Weights, dropout: Dropout) -> tf.Tensor:
             encoder = Encoder(self.network, weights, self.dtype, dropout, self.options)
             hidden = encoder(ids, tf.zeros_like(ids), is_token, keys)
             states = tf.reshape(tf.cast(hidden, tf.float32), [*ids.shape, -1])
@@ -142,9 +142,9 @@ class EmbeddingLoss:
         )[:, 0]
         if (projection := anchor.get(f"{layout.PROJECTION}.weight")) is not None:
             words = tf.matmul(words, projection, transpose_b=True)
-        first = vectors(anchor, 0.0)
+        first = vectors(anchor, NO_DROPOUT)
         target = _unit(first + self.recipe.lexical_weight * _unit(words))
-        own = vectors(_network_weights(stored, TRAINED), self.recipe.dropout)
+        own = vectors(_network_weights(stored, TRAINED), self.recipe.dropouts)
         return 100 * (1 - tf.reduce_sum(own * tf.stack([target, first]), -1))
 
     def metric_shapes(self) -> layout.Shapes:
@@ -208,11 +208,7 @@ class Embedding(PretrainTask):
     export_folders = (TRAINED,)
     progress_formats: ClassVar = {"total_loss": "loss {:.3f}", "drift": "drift {:.3f}"}
     description = "adapted as a sentence embedder, with no labels"
-
-    @property
-    def has_one_text_a_row(self) -> bool:
-        """cuDNN's attention is not checked at the crops' length."""
-        return False
+    may_fuse_attention = False  # Its crops are shorter than the length that is checked.
 
     @property
     def _network(self) -> layout.Network:
@@ -242,7 +238,7 @@ class Embedding(PretrainTask):
         return {name: float(sums[name]) / updates for name in ("total_loss", "drift")}
 
     def evaluator_on(self, held_out: Sequence[HeldOut], model: EvalContext) -> EmbeddingEvaluator:
-        recipe = replace(self.plan.recipe_settings, dropout=0.0)
+        recipe = replace(self.plan.recipe_settings, dropout=0.0, attention_dropout=None)
         loss = EmbeddingLoss(self._network, recipe, model.dtype, model.options)
         return EmbeddingEvaluator(loss, held_out, model)
 

@@ -150,7 +150,7 @@ def own_micro_batches(model: EvalContext, *batches: Any) -> list[tuple[Any, ...]
 class ElectraEvaluator:
     def __init__(self, plan: Plan, held_out: Sequence[HeldOut], model: EvalContext) -> None:
         self._group, self._vocabulary = model.group, held_out[0].vocabulary
-        recipe = replace(plan.recipe_settings, dropout=0.0)
+        recipe = replace(plan.recipe_settings, dropout=0.0, attention_dropout=None)
         self._loss = ElectraLoss(plan.model, recipe, model.dtype, model.options)
         self._sets = {each: own_micro_batches(model, each.batch, each.probe) for each in held_out}
         self.micro_batches = [part for parts in self._sets.values() for part in parts]

@@ -119,7 +119,7 @@ class ElectraLoss:
         weights = layout.split_by_network(stored, detach=tf.stop_gradient)
         vocab_size = weights["generator"][layout.WORD_EMBEDDINGS].shape[0]
         generator, discriminator = (
-            Encoder(network, weights[role], self.dtype, self.recipe.dropout, self.options)
+            Encoder(network, weights[role], self.dtype, self.recipe.dropouts, self.options)
             for role, network in layout.networks(self.model, vocab_size).items()
         )
         return generator, discriminator

@@ -46,6 +46,8 @@ from electra.runtime.loading import tf
 class PretrainTask(Task):
     """What every pretraining objective shares: masked sequences from a `Dataset`."""
 
+    may_fuse_attention = True
+
     @property
     def has_one_text_a_row(self) -> bool:
         return not self.plan.recipe_settings.short_share

@@ -15,7 +15,7 @@ from electra.config.plan import Plan
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.fusion import compiled
 from electra.model.layout import ATTENTION_PARTS
-from electra.model.ops import PADDING_SCORE, cudnn_attention, plain_attention
+from electra.model.ops import cudnn_attention, packing_bias, padding_bias, plain_attention
 from electra.planning import costs
 from electra.planning.tasks import task_of
 from electra.runtime.cuda import first_line
@@ -50,7 +50,7 @@ def shapes_of(plan: Plan, micro_batches: Sequence[int]) -> list[Shape]:
     """cuDNN picks its kernel by the length and the head's size. Each pair of them is tried."""
     shapes = {
         (phase.seq_len, each.width // each.heads): Shape(
-            rows, phase.seq_len, each.heads, each.width
+            rows, phase.seq_len, each.heads, each.width, not task_of(plan).has_one_text_a_row
         )
         for phase, rows in zip(plan.phases, micro_batches, strict=True)
         for each in task_of(plan).networks().values()
@@ -79,12 +79,14 @@ def values_and_gradients(
     """For each shape: the output, and the gradients of the input and of the three matrices."""
     results = []
     for shape, given in zip(shapes, inputs, strict=True):
-        is_real = tf.range(shape.seq_len, dtype=tf.float32) < given["lengths"][:, None]
-        padding = tf.where(is_real, 0.0, PADDING_SCORE)[:, None, None]
+        places, lengths = tf.range(shape.seq_len, dtype=tf.float32), given["lengths"][:, None]
+        is_real = (places < lengths) | shape.is_packed
+        texts = places // tf.maximum(lengths, 1.0)
+        bias = packing_bias(texts) if shape.is_packed else padding_bias(is_real)
         sources = [given["hidden"], *(given[f"{part}.weight"] for part in ATTENTION_PARTS)]
         with tf.GradientTape() as tape:
             tape.watch(sources)
-            outputs = attention(given["hidden"], given, shape.heads, padding)
+            outputs = attention(given["hidden"], given, shape.heads, bias)
         # As in a loss, padding weighs nothing, though it must be finite.
         weight = tf.cast(tf.reshape(is_real, [-1, 1]), given["hidden"].dtype)
         upstream = [weight * given["upstream"], tf.zeros_like(outputs[1])]
@@ -110,6 +112,8 @@ class Shape(NamedTuple):
     seq_len: int
     heads: int
     width: int
+    is_packed: bool = False
+    """Whether a row's first text is followed by more of its length, in place of padding."""
 
 
 def random_inputs(shapes: Sequence[Shape], dtype: Any) -> list[dict[str, np.ndarray]]:
@@ -121,7 +125,7 @@ def random_inputs(shapes: Sequence[Shape], dtype: Any) -> list[dict[str, np.ndar
         return np.resize(values.astype(dtype), shape)
 
     inputs = []
-    for rows, seq_len, _, width in shapes:
+    for rows, seq_len, _, width, _ in shapes:
         lengths = [seq_len // 2, seq_len, 0, *random.integers(1, seq_len, rows)][:rows]
         each = {"lengths": np.array(lengths, np.float32)}
         each |= {name: normal(rows * seq_len, width) for name in ("hidden", "upstream")}
@@ -134,7 +138,7 @@ def random_inputs(shapes: Sequence[Shape], dtype: Any) -> list[dict[str, np.ndar
 
 
 def first_output(shape: Shape, given: Mapping[str, np.ndarray]) -> np.ndarray:
-    """What attention should give for the first row's real tokens, by NumPy alone."""
+    """What attention should give for the first row's first text, by NumPy alone."""
     length, size = int(given["lengths"][0]), shape.width // shape.heads
     hidden = given["hidden"][:length].astype(np.float32)
     query, key, value = (

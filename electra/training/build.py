@@ -15,7 +15,8 @@ from electra.config.hardware import Hardware
 from electra.distributed.process_group import SINGLE_PROCESS, ProcessGroup
 from electra.model.fusion import calls_at_once
 from electra.model.options import PLAIN, EncoderOptions
-from electra.planning.estimate import Estimate
+from electra.planning.costs import fuses_attention
+from electra.planning.estimate import Estimate, with_plain_attention
 from electra.planning.tasks import EvalContext, Evaluator, Task
 from electra.runtime.loading import tf
 from electra.runtime.startup import DTYPES
@@ -45,6 +46,8 @@ def build_trainer(
     plan, expected = task.plan, _suiting_every_rank(expected, group)
     hardware, dtype = expected.hardware, DTYPES[expected.hardware.precision]
     fused = use_fused_attention(plan, hardware, expected.micro_batches, group)
+    if fuses_attention(plan, hardware) and not fused:
+        expected = _suiting_every_rank(with_plain_attention(plan, expected), group)
     options = encoder_options(hardware, expected.recompute, fused)
     module = TrainModule(task.loss_fn(dtype, options), weights, hardware.xla, group, compress)
     # A plan is measured on one device, with its share of the batch.
@@ -58,7 +61,7 @@ def build_trainer(
     def evaluator_for(micro_batch: int) -> Evaluator | None:
         # A CPU replica's rows, so that what XLA compiled for training serves here too.
         rows = math.ceil(micro_batch / calls_at_once())
-        plain = options._replace(activation_checkpointing=False, float8=False)
+        plain = EncoderOptions(on_gpu=options.on_gpu)
         model = EvalContext(module.weights, dtype, plain, rows, hardware.xla, group)
         return task.evaluator(data, model) if plan.evaluations else None
 

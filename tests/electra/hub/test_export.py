@@ -13,10 +13,11 @@ import transformers
 from data_prep.tokenization.tokenizer import Tokenizer
 from data_prep.tokenization.vocabulary import Vocabulary
 from data_prep.tokenization.words import Rules
+from electra.config.hardware import Hardware
 from electra.config.plan import Budget, FinetuneConfig
 from electra.config.presets import load_config
 from electra.data.examples import Examples
-from electra.finetuning.plan import fine_tuning_config, plan_fine_tuning
+from electra.finetuning.plan import fine_tuning_config, for_fused_attention, plan_fine_tuning
 from electra.hub.export import export_networks
 from electra.hub.pretrained import open_model
 from electra.inference.predictor import load
@@ -81,7 +82,12 @@ def test_fine_tuning_gets_the_dropout_of_pretraining_unless_it_is_set(recipe, dr
     for settings, expected in ({}, dropout), ({"dropout": 0.2}, 0.2):
         asked, model = fine_tuning_config("custom", settings), open_model("out")
         plan = plan_fine_tuning(asked, model, task, train, None, Budget("steps", 2))
-        assert plan.recipe_settings.dropout == expected
+        on_cpu, on_gpu = (
+            for_fused_attention(plan, asked, Hardware.named_by(load_config("tiny", each).job))
+            for each in ({"machine": "cpu"}, {"machine": "a100"})
+        )
+        assert on_cpu.recipe_settings.dropouts == (expected, expected)
+        assert on_gpu.recipe_settings.dropouts == (expected, expected * bool(settings))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from electra.config.schema import Dropout
 from electra.model import encoder, float8, kernels
 from electra.model.fusion import unfused
 from electra.model.layout import Network
@@ -23,7 +24,9 @@ def layer_gradients(options):
     with tf.GradientTape() as tape:
         tape.watch([hidden, own])
         named = {name.removeprefix("generator."): values for name, values in own.items()}
-        model = encoder.Encoder(Network(1, 32, 2, 32, 1, 16), named, "float32", 0.1, options)
+        model = encoder.Encoder(
+            Network(1, 32, 2, 32, 1, 16), named, "float32", Dropout(0.1, 0.1), options
+        )
         output = model.layer(0, hidden, tf.zeros([4, 1, 1, 16]), keys)
     return [output, *tf.nest.flatten(tape.gradient(output, [hidden, own], upstream))]
 
