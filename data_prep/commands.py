@@ -57,12 +57,20 @@ from data_prep.corpus import Corpus
 from data_prep.corpus import extract as extract_corpus
 from data_prep.in_memory import AnySource, as_files
 from data_prep.manifest import STAGING_FOLDER, open_shards, verify_shards
+from data_prep.reading_options import (
+    READING,
+    AllowTruncated,
+    Documents,
+    Ignore,
+    Include,
+    Namespaces,
+    NonProse,
+)
 from data_prep.tables import TableOptions
 from data_prep.tokenization.tokenizer import DEFAULT_LIBRARY, LIBRARIES
 from data_prep.tokenization.training import MAX_SIZE, MIN_SIZE
 from data_prep.wiki.wikimedia import WIKIMEDIA
 
-READING = section("Reading")
 CLEANING = section("Cleaning")
 WHICH = section("Which articles")
 STREAMED = section("What to stream, in place of a source")
@@ -84,41 +92,14 @@ Sources = Annotated[
 Output = Annotated[Location, Parser(as_path, "FILE"), "Where to write."]
 FileName = Annotated[Location | None, Parser(as_text, "FILE")]
 Size = Annotated[int | None, Parser(up_to(10**15), "N")]
-Globs = Annotated[Names, Parser(each_of(as_text), "GLOB"), READING]
 TextKey = Annotated[
     Names,
     READING,
     "The keys or columns that hold the text, joined as paragraphs. Default: text, else the only "
     "column of long text.",
 ]
-Include = Annotated[Globs, "Of the files in folders and archives, read only those that match."]
-Ignore = Annotated[Globs, "Leave out the files and folders that match."]
-Documents = Annotated[
-    Literal["auto", "blank-lines", "lines", "files"],
-    READING,
-    "What ends a document in plain text. With auto it is the file's end in a folder of small .txt "
-    "files, else a blank line if the first megabyte has one, else every line.",
-]
-Namespaces = Annotated[
-    Names,
-    READING,
-    Parameter("--namespace"),
-    "The namespaces of a wiki to read, by number or name, as in `0 Page`. Default: 0.",
-]
-AllowTruncated = Annotated[
-    bool,
-    READING,
-    "Use what comes before the fault in a damaged or cut-off compressed file, and use a dump that "
-    "does not have its published checksum.",
-]
 Workers = Annotated[
     int | None, Parser(up_to(MAX_WORKERS), "N"), READING, "Worker processes. Default: one a core."
-]
-NonProse = Annotated[
-    Literal["drop", "keep"],
-    READING,
-    "What becomes of text that is mostly markup, framing, timestamps or encoded data, and of the "
-    "HTML tags in cells.",
 ]
 Boilerplate = Annotated[
     Literal["drop", "keep"],

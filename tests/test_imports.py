@@ -12,7 +12,7 @@ LOWEST_FIRST = {
         {"sources", "records", "migrations", "in_memory"},
         {"tokenization", "tables"},
         {"manifest", "wiki"},
-        {"listing", "subsetting"},
+        {"listing", "subsetting", "reading_options"},
         {"readers"},
         {"cleaning"},
         {"corpus"},

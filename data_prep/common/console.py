@@ -91,23 +91,19 @@ def progress(label: str, unit: str, total: int | None = None) -> Iterator[Callab
     def advance(count: int) -> None:
         nonlocal done, shown
         done += count
-        bar.update(count)
         notify(Progress(label, done, total, unit))
         now = time.monotonic()
-        if not has_bar and now - shown >= SECONDS_BETWEEN_PLAIN_LINES:
+        if has_bar:
+            bar.update(count)
+        elif now - shown >= SECONDS_BETWEEN_PLAIN_LINES:
             shown = now
             line = tqdm.format_meter(
                 done, total or 0, now - started, ncols=0, prefix=label, unit=unit, unit_scale=True
             )
             say(line)
 
-    with tqdm(
-        desc=label,
-        unit=unit,
-        total=total,
-        unit_scale=True,
-        leave=False,
-        delay=1,
-        disable=not has_bar,
-    ) as bar:
+    if not has_bar:
+        yield advance
+        return
+    with tqdm(desc=label, unit=unit, total=total, unit_scale=True, leave=False, delay=1) as bar:
         yield advance

@@ -152,12 +152,17 @@ def parsed(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, 
 
 def call(function: Callable[..., Any], given: Mapping[str, Any]) -> Any:
     """Run a command on arguments by name, and see to its `quiet` and `on_progress`."""
-    bound = inspect.Signature([each.parameter for each in options_of(function)]).bind_partial()
+    bound = _signature(function).bind_partial()
     bound.arguments.update(values := parsed(function, given))
     bound.apply_defaults()
     quiet, on_progress = values.get("quiet", False), values.get("on_progress")
     with console.reporting(quiet, on_progress) if quiet or on_progress else nullcontext():
         return inspect.unwrap(function)(*bound.args, **bound.kwargs)
+
+
+@functools.cache
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.Signature([each.parameter for each in options_of(function)])
 
 
 def made_from(record: type[Record], given: Mapping[str, Any], **more: Any) -> Record:

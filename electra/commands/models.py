@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import numpy as np
 from cyclopts import Parameter
 
-from data_prep.commands import AllowTruncated, Documents, Ignore, Include, Namespaces, NonProse
 from data_prep.common.errors import UsageError, UserError
 from data_prep.common.options import (
     REPEATED,
@@ -34,6 +33,14 @@ from data_prep.common.options import (
     section,
 )
 from data_prep.common.program import in_shell
+from data_prep.reading_options import (
+    AllowTruncated,
+    Documents,
+    Ignore,
+    Include,
+    Namespaces,
+    NonProse,
+)
 from data_prep.tables import TableOptions
 from electra.commands.options import Count, Model, RunFolder
 from electra.config.units import parse_count

@@ -1,7 +1,6 @@
 """Opening a trained network, from a run, a Hugging Face folder or a name on the Hub."""
 
 import hashlib
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ from data_prep.tokenization.loading import (
     CONFIG_FILE,
     TOKENIZER_FILE,
     load_vocabulary,
-    tokenizer_files,
 )
 from data_prep.tokenization.tokenizer import slices
 from data_prep.tokenization.vocabulary import VOCAB_FILE, Vocabulary
@@ -120,8 +118,7 @@ class Pretrained:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        pipeline = tokenizer_files(self.vocabulary, self.max_length)[TOKENIZER_FILE]
-        tokenizer = Tokenizer.from_str(json.dumps(pipeline))
+        tokenizer = self.vocabulary.tokenizer()
         tokenizer.encode_special_tokens = bool(self.tokenizer_config.get("split_special_tokens"))
         return tokenizer
 

@@ -13,9 +13,12 @@ import numpy as np
 from data_prep.common.cores import usable_cores
 from electra.model import layout
 from electra.model.layout import ATTENTION_PARTS, LAYER_NORM_EPSILON, Weights
+from electra.model.ops import PADDING_SCORE
 
 Value = str
 """The name of an input, or of a node's output."""
+OMITTED = ""
+"""This name leaves an optional input out."""
 FUSED = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
 OPSETS, IR_VERSION = {"": 17, FUSED: 1}, 8
@@ -30,10 +33,10 @@ class OnnxOps:
         self._constants: dict[Value, np.ndarray] = {}
 
     def packing_bias(self, example_ids: Value) -> Value:
-        """This is a mask of zeros and ones, which the attention operator turns into a bias."""
-        axes = (self._node("Constant", value_ints=[axis]) for axis in (1, 2))
+        axes = (self._node("Constant", value_ints=[1, axis]) for axis in (2, 3))
         rows, columns = (self._node("Unsqueeze", example_ids, axis) for axis in axes)
-        return self._node("CastLike", self._node("Equal", rows, columns), example_ids)
+        scores = (self._node("Constant", value_float=each) for each in (0.0, PADDING_SCORE))
+        return self._node("Where", self._node("Equal", rows, columns), *scores)
 
     def embedding_sum(
         self, weights: Weights, ids: Value, token_type_ids: Value, positions: Value
@@ -64,20 +67,17 @@ class OnnxOps:
     def dropout_add_norm(
         self, product: Value, bias: np.ndarray, residual: Value, *norm: np.ndarray, **_: Any
     ) -> Value:
-        inputs: list[Value | np.ndarray] = [product, residual, *norm, bias]
-        return self._node(
-            "SkipLayerNormalization", *inputs, epsilon=LAYER_NORM_EPSILON, domain=FUSED
-        )
+        """ONNX Runtime's fused operator for this takes three times as long."""
+        summed = self._node("Add", self._node("Add", product, bias), residual)
+        return self.norm_dropout(summed, *norm)
 
     def plain_attention(
-        self, hidden: Value, weights: Weights, heads: int, mask: Value, *_: Any
+        self, hidden: Value, weights: Weights, heads: int, attention_bias: Value, *_: Any
     ) -> tuple[Value, Value]:
         products = [self.linear(hidden, weights, [part]) for part in ATTENTION_PARTS]
         biases = np.concatenate([weights[f"{part}.bias"] for part in ATTENTION_PARTS])
-        context = self._node(
-            "MultiHeadAttention", *products, biases, mask, num_heads=heads, domain=FUSED
-        )
-        return context, hidden
+        inputs = *products, biases, OMITTED, attention_bias
+        return self._node("MultiHeadAttention", *inputs, num_heads=heads, domain=FUSED), hidden
 
     def compiled(self, output: Value) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
         """A function from the int32 `INPUTS`, of any one shape, to `output`."""
