@@ -20,11 +20,9 @@ class Peer(Contender):
 
         plan, dtype = self.case.plan, getattr(torch, DTYPES[self.precision])
         self.device = device = "cuda" if torch.cuda.is_available() else "cpu"
-        dropouts = "hidden_dropout_prob", "attention_probs_dropout_prob"
-        alike = dict.fromkeys(dropouts, plan.recipe_settings.dropout)
-        alike["attn_implementation"] = "sdpa"
+        dropouts = plan.recipe_settings.dropouts
         generator_config, discriminator_config = (
-            ElectraConfig(**model_config(role, network, pad_id=0) | alike)
+            ElectraConfig(**model_config(role, network, 0, dropouts), attn_implementation="sdpa")
             for role, network in layout.networks(plan.model, plan.vocab_size).items()
         )
         generator = ElectraForMaskedLM(generator_config)

@@ -64,16 +64,19 @@ _BY_NAME = [
     ),
 ]
 
-_STAMP = r"\d:\d\d:\d\d | \b1\d{9}\b"
-_SENDER = r"""\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|SEVERE|CRITICAL|FATAL)\b | \w\[\d+\]:
-    | (?:\[|level=)(?i:trace|debug|info|notice|warn|error|fatal)"""
-"""A severity or a process beside the time shows that a program wrote the line, words and all."""
+_SEVERITY = "(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|SEVERE|CRITICAL|FATAL)"
+_LOG_LINE = rf"""
+      (?:[A-Z][a-z]{{2}}\ ++){{0,2}} (?:\w++=)? [^a-z\n]{{0,30}}? (?:\d:\d\d:\d\d|\b1\d{{9}}\b)
+      \S*+\ ++ (?:[\w.\[\]-]++\ ++){{0,2}}?
+      (?: {_SEVERITY}\b | (?:\[|level=)(?i:{_SEVERITY})\b | [\w./-]++\[\d++\]: )
+    | \[?{_SEVERITY}\b[^a-z\n]{{0,30}}?\d:\d\d:\d\d
+    | [^a-z\n]{{0,20}}?:\d\d\.\d{{6}} | \[\ *+\d++\.\d{{6}}\]"""
+"""A severity, a process or microseconds beside the time show that a program wrote the words too."""
+_CUE = r"\d[\d:.,]++\ -->\ \d.*+\n"
+_UUENCODED = r"M(?=(?:[^\n$%&*<=>@^]*+[$%&*<=>@^]){3})[\ -`]{60}$"
 # The measure is the share of a text that is in one of these, and so is not in words.
 _NOT_WORDS = re.compile(
-    rf"""(?mx)
-      ^(?: (?=.{{0,40}}?(?:{_STAMP})) .{{0,80}}?(?:{_SENDER})
-         | .{{0,20}}?[:\ ]\d++\.\d{{6}}[\]\ ] ) .*+
-    | (?P<wordless> ^(?: <?https?://[!-~]++ | [-+]?\d[\d.,;:|/\t\ -]*+ )$ )"""
+    rf"(?mx) ^(?: {_LOG_LINE} | {_CUE} | {_UUENCODED} ) .*+"
     r"""
     | (?P<record> ^(?: [A-Z][\w-]{0,40}+[:;] | [\[{]++\s?" | .{0,40}?\d:\d\d:\d\d ) .*+ )
     | (?P<tag> </[\w:.-]++> | <[!?][^<>]*+> | (?<![\w ])[ ]*+<[A-Za-z][\w:.-]*+>
@@ -92,9 +95,10 @@ _SIGNS = b"0123456789<>\\=/:;"
 _LEAST_SIGNS = 0.04
 """Text with a smaller share of `_SIGNS` is prose, which spares most documents the search."""
 _SAMPLES, _SAMPLE_CHARACTERS = 4, 500
-MOST_IN_A_DOCUMENT, MOST_IN_ITS_PARTS, FEWEST_CHARACTERS = 0.5, 0.25, 32
-"""Past the first share a text is not prose. Nor is it, if most of its parts are past the second."""
-FEWEST_PARTS, _JUDGED_PARTS = 8, 100
+MOST_IN_A_DOCUMENT, MOST_IN_A_FILE, FEWEST_CHARACTERS = 0.5, 0.25, 32
+"""Past the first share a document is not prose. Nor is a file, if most are past the second."""
+_JUDGED_PARTS = 100
+_PAGE = re.compile(r"(?i)\A\s*+[<{\[]|<(?:html|body|style)\b")
 _PARAGRAPH_END, _LINE_END = re.compile(r"\n\s*\n"), re.compile(r"\n\s*")
 _DECLARED = re.compile(r"(?i)<(?:\?xml\s|!doctype\s)")
 _FORMATS = {
@@ -137,15 +141,8 @@ class NotProse(UserError):
 def kind_of_document(text: str) -> str | None:
     """What a document is, if it is mostly markup, framing, timestamps or encoded data."""
     share = _share_not_in_words(text) if len(text) >= FEWEST_CHARACTERS else 0
-    if share <= MOST_IN_ITS_PARTS or share * len(text) < FEWEST_CHARACTERS:
-        return None
-    if share <= MOST_IN_A_DOCUMENT:
-        lines = _LINE_END.split(text, _JUDGED_PARTS)[:_JUDGED_PARTS]
-        # In threes, since a frame may have lines of its own, as a subtitle's has.
-        parts = ["\n".join(lines[start : start + 3]) for start in range(0, len(lines), 3)]
-        if len(lines) < FEWEST_PARTS or is_code(text) or not _are_framed(parts):
-            return None
-    return _format_of(text)
+    is_data = share > MOST_IN_A_DOCUMENT and share * len(text) >= FEWEST_CHARACTERS
+    return _format_of(text) if is_data else None
 
 
 def refuse_non_prose(name: str, head: str, by_lines: bool) -> None:
@@ -162,12 +159,12 @@ def _are_framed(parts: Sequence[str]) -> bool:
     in_code = _has_code_around_its_tags("\n".join(parts))
     shares = [_share_not_in_words(part, in_code) for part in parts]
     characters = sum(share * len(part) for share, part in zip(shares, parts, strict=True))
-    framed = sum(share > MOST_IN_ITS_PARTS for share in shares)
+    framed = sum(share > MOST_IN_A_FILE for share in shares)
     return 2 * framed > len(parts) and characters >= FEWEST_CHARACTERS
 
 
 def _has_code_around_its_tags(text: str) -> bool:
-    return not text.startswith(("<", "{", "[")) and is_code(text)
+    return is_code(text) and not _PAGE.search(text)
 
 
 def is_code(text: str) -> bool:
@@ -194,8 +191,8 @@ def _share_not_in_words(whole: str, in_code: bool = False) -> float:
         elif kind == "run" and 6 * len(_JUMBLE.findall(found[0])) < length:
             continue
         counts[kind] += length
-    if in_code or _has_code_around_its_tags(whole):  # It has tags, and lines without a word.
-        del counts["tag"], counts["wordless"]
+    if counts["tag"] and (in_code or _has_code_around_its_tags(whole)):
+        del counts["tag"]
     return counts.total() / len(text)
 
 

@@ -137,7 +137,7 @@ def _reasons(
 
 
 def for_fused_attention(plan: Plan, config: Config, hardware: Hardware) -> Plan:
-    """Where only its dropout stands in the way, attention goes without, which costs no score."""
+    """Where only its dropout stands in the way, attention goes without. See docs/results.md."""
     is_asked = {"dropout", "attention_dropout"} & config.asked.keys()
     without = replace(plan, recipe_settings=replace(plan.recipe_settings, attention_dropout=0.0))
     return without if costs.fuses_attention(without, hardware) and not is_asked else plan

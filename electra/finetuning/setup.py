@@ -15,7 +15,7 @@ from data_prep.tokenization.hub import is_hub_name
 from electra.config.hardware import Hardware
 from electra.config.plan import Budget, Plan, QAConfig
 from electra.config.presets import Settings, usual_key
-from electra.config.schema import Config
+from electra.config.schema import Config, Recipe
 from electra.finetuning.classify.glue import Glue, find_task
 from electra.finetuning.classify.task import Classify
 from electra.finetuning.data import FinetuneData, read_data
@@ -81,6 +81,8 @@ class FinetuneRequest(TrainRequest):
     """What the request was made from, which the run keeps for `electra resume`."""
     seeds: int = 1
     """How many fine-tunings there are in all, each with the next seed."""
+    recipe: Recipe | None = None
+    """A repeat has the first run's, whichever machine it is on."""
 
     def prepare(self) -> None:
         self._model = open_model(str(self.config.job.init_from))
@@ -101,6 +103,8 @@ class FinetuneRequest(TrainRequest):
         return self._read.source
 
     def plan(self, hardware: Hardware) -> Plan:
+        if self.recipe:
+            return replace(self._plan, recipe_settings=self.recipe)
         return for_fused_attention(self._plan, self.config, hardware)
 
     def begin(self, run: Run) -> None:

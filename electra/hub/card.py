@@ -43,6 +43,8 @@ def model_card(run: Run, result: Mapping[str, Any], is_embedder: bool = False) -
     """Describe the weights that `result` names, in the form of result.json."""
     plan, base = run.plan(), _published_origin(run)
     header = ["library_name: transformers", *([f"base_model: {base}"] if base else [])]
+    hidden, attention = plan.recipe_settings.dropouts
+    dropout = f"{hidden:g}" + f" ({attention:g} in attention)" * (attention != hidden)
     parts = [
         "\n".join(["---", *header, "tags:", "- electra", "---"]),
         f"# ELECTRA, {counted(plan.model.layers, 'layer')} of width {plan.model.hidden_size}",
@@ -54,7 +56,7 @@ def model_card(run: Run, result: Mapping[str, Any], is_embedder: bool = False) -
         "## Plan",
         _table(phases_table(run.stored_plan()["phases"])),
         f"The {plan.recipe} recipe, with {plan.recipe_settings.optimizer}, a dropout of "
-        f"{plan.recipe_settings.dropout:g} and seed {plan.seed}.",
+        f"{dropout} and seed {plan.seed}.",
         "## Scores",
         *(list(_scores(plan, result)) or ["These weights were not scored."]),
         "## Limits",

@@ -94,6 +94,7 @@ def _repeat(
     return replace(
         request,
         config=config,
+        recipe=run.plan().recipe_settings,
         task=request.task.of_version(task.data_version),
         options=replace(request.options, out=run.folder / name),
         random_weights=request.random_weights or at_random,

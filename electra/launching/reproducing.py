@@ -29,7 +29,9 @@ def command(run: Run, plan: Plan) -> str:
     """One line for a shell. It is made from the settings, so a run from Python has one too."""
     record = run.record()
     if plan.fine_tuning:
-        return shlex.join(_finetune(record["arguments"]))
+        arguments, rate = record["arguments"], plan.recipe_settings.attention_dropout
+        chosen = {} if rate is None else {"attention_dropout": rate}  # A GPU may have chosen it.
+        return shlex.join(_finetune(arguments | {"settings": chosen | arguments["settings"]}))
     budget = [
         word
         for flag, amount in record["request"].items()

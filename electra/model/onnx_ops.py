@@ -76,7 +76,7 @@ class OnnxOps:
     ) -> tuple[Value, Value]:
         products = [self.linear(hidden, weights, [part]) for part in ATTENTION_PARTS]
         biases = np.concatenate([weights[f"{part}.bias"] for part in ATTENTION_PARTS])
-        inputs = *products, biases, OMITTED, attention_bias
+        inputs: list[Value | np.ndarray] = [*products, biases, OMITTED, attention_bias]
         return self._node("MultiHeadAttention", *inputs, num_heads=heads, domain=FUSED), hidden
 
     def compiled(self, output: Value) -> Callable[[Sequence[np.ndarray]], np.ndarray]:

@@ -13,6 +13,9 @@ SHORT_LENGTHS = 16, 32
 """Users' texts are short, so `quality` cuts two of every three sequences to these lengths."""
 LOSS_SPREAD = 3.0
 """One masked token's loss, or a change in it, is assumed to deviate by this many nats."""
+PAIRED_SHARE = 0.5
+"""Two models find mostly the same replacements hard, so a gap in `quality` on one sample has less
+than this share of `auc_noise`. A bootstrap of the sequences gave a third for `mini` and `small`."""
 PLATEAU_GAIN = 0.15
 """A generator that beats the unigram loss by less than this has learnt only token frequencies."""
 OVERFIT_GAP = 1.0

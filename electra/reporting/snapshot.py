@@ -254,7 +254,8 @@ class Snapshot:
             length = self.plan.scored_seq_len
             cuts = [min(length, cut) for cut in SHORT_LENGTHS if name == "quality"]
             tokens = self.plan.evaluation_rows * fmean([length, *cuts])
-            return pretraining.auc_noise(first[name], second[name], tokens)
+            share = pretraining.PAIRED_SHARE if cuts else 1
+            return share * pretraining.auc_noise(first[name], second[name], tokens)
         examples = self.result.get("selection_examples", self.examples_scored)
         return points_noise(first[name], second[name], examples)
 

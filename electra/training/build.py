@@ -46,7 +46,7 @@ def build_trainer(
     plan, expected = task.plan, _suiting_every_rank(expected, group)
     hardware, dtype = expected.hardware, DTYPES[expected.hardware.precision]
     fused = use_fused_attention(plan, hardware, expected.micro_batches, group)
-    if fuses_attention(plan, hardware) and not fused:
+    if not fused and group.any(fuses_attention(plan, hardware)):
         expected = _suiting_every_rank(with_plain_attention(plan, expected), group)
     options = encoder_options(hardware, expected.recompute, fused)
     module = TrainModule(task.loss_fn(dtype, options), weights, hardware.xla, group, compress)

@@ -87,11 +87,27 @@ def test_what_is_not_prose_as_a_file_is_none_in_a_cell(kind):
         "ERROR 2024-03-01 10:15:00 The connection to the database was lost for a moment",
         "I0301 10:15:00.123456 1 main.go:42] Starting the worker for the nightly export",
         "[ 1234.567890] usb 1-1: new high-speed USB device number 2 using xhci_hcd",
-        "https://example.org/articles/how-the-ferry-came-to-be",
+        "Home\n<html><style>\na {\n}\nb {\n}\n</style><div class='a'><p></p></div></html>",
     ],
 )
 def test_a_line_that_a_program_wrote_is_no_prose_for_its_words(line):
     assert kind_of_document(line)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I sent 0.004512 BTC on 2024-03-01 and it has not arrived in my wallet yet, please help.",
+        "Order 1234567890 failed with ERROR 500 and I need a refund before Friday please.",
+        "At 10:15:30 on 2024-03-01 I got an ERROR when paying, and my card was charged twice.",
+        "[10:15:30] <bob> you need to check items[0]: it is empty when the list is first made",
+        "Please look at this:\nhttps://example.org/articles/how-the-ferry-came-to-be",
+        repeated("[01/03/2024, 10:15:{n}] Anna: Are you coming to dinner with us tonight then?"),
+    ],
+    ids=range(6),
+)
+def test_people_write_times_and_errors_too(text):
+    assert not kind_of_document(text)
 
 
 def test_a_few_large_blobs_do_not_cost_a_file_its_prose():

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import stand_in
+from electra.runs.folder import Run
 from electra.runtime import cuda
 from tests.conftest import ROOT, skip_outside_ci
 from tests.electra.support import MICRO_PRESET
@@ -101,6 +102,20 @@ def test_an_h100_trains_in_fp8_with_fused_attention_under_an_a100s_preset(machin
     assert calls.count("__cudnn$fmhaSoftmax") == calls.count("__cudnn$fmhaSoftmaxBackward") == 2
     log = Path("run/tensorflow.log").read_text()
     assert re.search(r"(?m)^[WE]\d{4} ", log) and "miscompile" not in log
+
+
+@pytest.mark.slow
+def test_fine_tuning_tries_fused_attention_and_its_repeats_have_its_recipe(machine, pretrain):
+    exported(machine("a", 550, *pretrain, "--set", "dropout=0.1"))
+    Path("a.csv").write_text(
+        "text,label\n" + "".join(f"a {'a ' * n},c{n % 2}\n" for n in range(12))
+    )
+    files = "--init-from", "run", "--train", "a.csv", "--dev-share", 0.25, "--out", "tuned"
+    done = machine("a", 550, "-m", "electra", "finetune", "classify", *files, "--seeds", 2)
+    assert done.returncode == 0 and "so this run uses plain attention" in done.stderr, done.stderr
+    runs = [Run(path.parent) for path in Path("tuned").rglob("plan.json")]
+    assert [run.plan().recipe_settings.dropouts for run in runs] == [(0.1, 0)] * 2
+    assert "--set attention_dropout=0" in runs[0].record()["command"]
 
 
 def test_fp8_is_refused_for_the_card_that_is_there(machine, pretrain):
