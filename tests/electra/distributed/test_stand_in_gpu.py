@@ -99,7 +99,8 @@ def test_an_h100_trains_in_fp8_with_fused_attention_under_an_a100s_preset(machin
     calls = re.findall(r'custom_call_target="(\S+)"', program)
     # Two networks, six products in a layer, and each with two more for its gradient.
     assert calls.count("__cublas$lt$matmul$f8") == 36
-    assert calls.count("__cudnn$fmhaSoftmax") == calls.count("__cudnn$fmhaSoftmaxBackward") == 2
+    packed = "__cudnn$fmhaScaleBiasSoftmax"
+    assert calls.count(packed) == calls.count(f"{packed}Backward") == 2
     log = Path("run/tensorflow.log").read_text()
     assert re.search(r"(?m)^[WE]\d{4} ", log) and "miscompile" not in log
 
