@@ -118,11 +118,11 @@ def _shortfall(plan: Plan) -> str | None:
 
 def _no_better(larger: Plan, smaller: Plan) -> str | None:
     law, points = shipped_law(), [outlook.point_of(each) for each in (smaller, larger)]
-    if points[1].weights > law.most_weights or (gain := law.points_gained(*points)) > 0:
+    if points[1].weights > law.most_weights or law.points_gained(*points) > 0:
         return None
     return (
         f"on the {format_amount(larger.tokens)} tokens that it would see, it should score "
-        f"{-gain:.1f} points less on the few-shot tasks"
+        "no better on the few-shot tasks"
     )
 
 

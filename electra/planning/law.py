@@ -83,7 +83,7 @@ class Constants:
     def merits(self, run: Point) -> tuple[float, float, float]:
         """At equal quality, more weights fine-tune better, and so does more text to count in."""
         text = min(run.corpus_tokens, USUAL_CORPUS_TOKENS)
-        return self.learnt(run), -math.sqrt(USUAL_WEIGHTS / run.weights), math.log2(text)
+        return self.learnt(run), -USUAL_WEIGHTS / run.weights, math.log2(text)
 
     def quality(self, run: Point) -> float:
         ease = self.by_vocab_size * math.log2(run.vocab_size / USUAL_VOCAB_SIZE)
