@@ -82,9 +82,9 @@ def expected(monkeypatch):
     return points
 
 
-@pytest.mark.parametrize("score", ["probe_auc", "quality"])
-def test_only_a_gain_beyond_the_noise_brings_advice_to_train_longer(new_run, score, expected):
-    found, advice = curve(new_run("flat"), {score: 0.896}, {score: 0.9}, at_start={score: 0.5})
+@pytest.mark.parametrize(("score", "near"), [("probe_auc", 0.89), ("quality", 0.896)])
+def test_only_a_gain_beyond_the_noise_brings_advice_to_train_longer(new_run, score, near, expected):
+    found, advice = curve(new_run("flat"), {score: near}, {score: 0.9}, at_start={score: 0.5})
     assert found[RISING].answer == "Not clearly"
     assert "longer" not in advice and "extend" not in advice
     assert "longer" not in curve(new_run("once"), {score: 0.9})[1]
